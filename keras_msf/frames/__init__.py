@@ -1,0 +1,1 @@
+"""Classes, sizes, decoding, scoring and drawing. Nothing here imports TensorFlow or Keras."""

@@ -1,0 +1,61 @@
+"""A frame, its size, and the one rule for resizing each of its parts."""
+
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import cv2
+from numpy.typing import NDArray
+
+from keras_msf.frames.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+MAX_PIXELS = 25_000_000
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+    @classmethod
+    def of(cls, image: Array) -> "Size":
+        return cls(image.shape[1], image.shape[0])
+
+    @classmethod
+    def parse(cls, text: str) -> "Size":
+        match = re.fullmatch(r"([1-9]\d{0,5})[xX]([1-9]\d{0,5})", text.strip())
+        if not match:
+            raise InputError(f"{text!r} is not a size. Write WIDTHxHEIGHT, as in 640x480.")
+        return cls(int(match[1]), int(match[2])).within_limit()
+
+    def within_limit(self) -> "Size":
+        if self.width * self.height > MAX_PIXELS:
+            raise InputError(f"{self} is over the limit of {MAX_PIXELS:,} pixels. Use a smaller size.")
+        return self
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
+
+def resize_smooth(image: Array, size: Size) -> Array:
+    """Resize bilinearly, as the networks do."""
+    return image if Size.of(image) == size else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
+
+
+def resize_nearest(image: Array, size: Size) -> Array:
+    """Resize without blending, for labels and for depth with holes."""
+    return image if Size.of(image) == size else cv2.resize(image, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`rgb` is uint8 [H, W, 3], `depth` float32 metres with 0 for missing, `labels` uint8 ids."""
+
+    name: str
+    rgb: Array
+    depth: Array | None
+    labels: Array
+
+    def resized(self, size: Size) -> "Frame":
+        depth = None if self.depth is None else resize_nearest(self.depth, size)
+        return Frame(self.name, resize_smooth(self.rgb, size), depth, resize_nearest(self.labels, size))

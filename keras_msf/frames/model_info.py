@@ -1,0 +1,41 @@
+"""What every form of a model says about itself."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from keras_msf.frames.classes import Classes
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Size
+
+FORMAT_VERSION = 1
+
+
+def check_format_version(fields: dict[str, Any], supported: int, what: object) -> None:
+    if fields["format_version"] > supported:
+        raise InputError(
+            f"{what} has format version {fields['format_version']}, and this release reads up to {supported}. "
+            "Upgrade keras_msf."
+        )
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    network: str
+    classes: Classes
+    working_size: Size
+    uses_depth: bool
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "network": self.network,
+            **self.classes.to_json(),
+            "working_size": self.working_size._asdict(),
+            "depth": "required" if self.uses_depth else "unused",
+        }
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "ModelInfo":
+        check_format_version(fields, FORMAT_VERSION, "The model")
+        size = Size(**fields["working_size"])
+        return cls(fields["network"], Classes.from_json(fields), size, fields["depth"] != "unused")

@@ -1,0 +1,33 @@
+"""The papers' building blocks as Keras layers. All are channels-last and use `keras.ops` only."""
+
+from keras_msf.layers.clfmf import CLFMF
+from keras_msf.layers.contourlet import NSCT, InverseNSCT, NSCTPooling
+from keras_msf.layers.convolution import AsymmetricConv, ConvBlock
+from keras_msf.layers.decoders import LearnedUpsampling, LightweightDecoder, MSFDecoder
+from keras_msf.layers.drm import DRM
+from keras_msf.layers.fusion import AddFusion, SEFusion, WaveletFusion
+from keras_msf.layers.pyramid import ASPP, MPM
+from keras_msf.layers.unpooling import MaxUnpooling
+from keras_msf.layers.wavelet import DWT, IWT, DWTBlock
+
+__all__ = [
+    "ASPP",
+    "CLFMF",
+    "DRM",
+    "DWT",
+    "IWT",
+    "MPM",
+    "NSCT",
+    "AddFusion",
+    "AsymmetricConv",
+    "ConvBlock",
+    "DWTBlock",
+    "InverseNSCT",
+    "LearnedUpsampling",
+    "LightweightDecoder",
+    "MSFDecoder",
+    "MaxUnpooling",
+    "NSCTPooling",
+    "SEFusion",
+    "WaveletFusion",
+]

@@ -1,0 +1,154 @@
+"""The nonsubsampled contourlet transform, its inverse, and MSFNet's pooling built on it."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_msf.layers.contourlet_filters import (
+    FAN,
+    PYRAMID,
+    Kernel,
+    convolve,
+    directional_filters,
+    stack_centred,
+)
+from keras_msf.layers.convolution import ConvBlock, register
+from keras_msf.layers.initializers import LeadingIdentity
+from keras_msf.layers.resampling import Shape, Tensor, halved_shape
+
+
+def _per_channel(kernel: Kernel, x: Tensor) -> Tensor:
+    return ops.convert_to_tensor(np.tile(kernel[:, :, None, None], (1, 1, x.shape[-1], 1)), x.dtype)
+
+
+def _zero_pad(x: Tensor, reach: int) -> Tensor:
+    return ops.pad(x, [[0, 0], [reach, reach], [reach, reach], [0, 0]])
+
+
+def filter_channels(x: Tensor, kernel: Kernel, periodic: bool, dilation: int = 1) -> Tensor:
+    """Convolve each channel, keeping its size. Borders wrap around, or mirror with the edge repeated."""
+    reach = dilation * (len(kernel) // 2)
+    for axis in (1, 2):
+        # Indices, unlike padding, may reach further than the map is long.
+        length = ops.shape(x)[axis]
+        indices = ops.mod(ops.arange(-reach, length + reach), length if periodic else 2 * length)
+        x = ops.take(x, ops.minimum(indices, 2 * length - 1 - indices), axis=axis)
+    return ops.depthwise_conv(x, _per_channel(kernel[::-1, ::-1], x), dilation_rate=dilation)
+
+
+class ContourletTransform(keras.Layer):
+    """The arguments that the transform and its inverse share."""
+
+    def __init__(self, levels: int = 1, directions: int = 4, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        if levels < 1:
+            raise ValueError(f"levels must be at least 1; got {levels}.")
+        directional_filters(FAN.analysis, directions)
+        self.levels = levels
+        self.directions = directions
+
+    @property
+    def bands(self) -> int:
+        return 1 + self.levels * self.directions
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"levels": self.levels, "directions": self.directions}
+
+
+@register
+class NSCT(ContourletTransform):
+    """[B, H, W, C] to [B, H, W, (1 + levels * directions) * C].
+
+    Bands are C channels each: the low-pass, then each level's directions, finest level first.
+    `directions` is 1 (the pyramid alone), 2 or 4.
+    """
+
+    def call(self, x: Tensor) -> Tensor:
+        low_pass, high_pass = PYRAMID.analysis
+        wedges = directional_filters(FAN.analysis, self.directions)
+        bands = []
+        for level in range(self.levels):
+            detail = filter_channels(x, high_pass, periodic=False, dilation=2**level)
+            bands += [filter_channels(detail, wedge, periodic=True) for wedge in wedges]
+            x = filter_channels(x, low_pass, periodic=False, dilation=2**level)
+        return ops.concatenate([x, *bands], axis=-1)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:3], self.bands * input_shape[-1])
+
+
+@register
+class InverseNSCT(ContourletTransform):
+    """Rebuilds the input of an `NSCT` that has the same arguments."""
+
+    def build(self, input_shape: Shape) -> None:
+        if input_shape[-1] % self.bands:
+            raise ValueError(f"Channels must divide into {self.bands} bands; got {input_shape[-1]}.")
+
+    def call(self, x: Tensor) -> Tensor:
+        low_pass, high_pass = PYRAMID.synthesis
+        wedges = directional_filters(FAN.synthesis, self.directions)
+        x, *bands = ops.split(x, self.bands, axis=-1)
+        for level in reversed(range(self.levels)):
+            own = bands[level * self.directions : (level + 1) * self.directions]
+            detail = sum(filter_channels(*pair, periodic=True) for pair in zip(own, wedges, strict=True))
+            x = filter_channels(x, low_pass, periodic=False, dilation=2**level)
+            x = x + filter_channels(detail, high_pass, periodic=False, dilation=2**level)
+        return x
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (*input_shape[:3], input_shape[-1] // self.bands)
+
+
+@register
+class NSCTPooling(keras.Layer):
+    """MSFNet's contourlet module: one `NSCT` level at stride 2, then a 1x1 convolution back to C.
+
+    Departures from the paper: borders are zeros, and the directional bands are taken of
+    `detail_channels` learnt mixtures of the input, because their 19x19 filters on every channel would
+    cost more than a whole ResNet-18. The layer starts as the low-pass band alone.
+
+    With `include_max`, the convolution also sees ResNet's 3x3 max pooling of a non-negative input, and
+    the layer starts as that. Pretrained layers after it then get the features that they know.
+    """
+
+    def __init__(self, directions: int = 4, detail_channels: int = 4, include_max: bool = False, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.directions = directions
+        self.detail_channels = detail_channels
+        self.include_max = include_max
+        wedges = directional_filters(FAN.analysis, directions)
+        composed = stack_centred([convolve(PYRAMID.analysis[1], wedge) for wedge in wedges])
+        # Block-diagonal and dense: runtimes have no fast depthwise kernel of this size.
+        kernel = np.einsum("hwd,io->hwido", composed, np.eye(detail_channels))
+        self._detail_kernel = kernel.reshape(*kernel.shape[:3], -1)
+
+    def build(self, input_shape: Shape) -> None:
+        channels = input_shape[-1]
+        self.mix = ConvBlock(self.detail_channels, 1, activation=None, use_norm=False, dtype=self.dtype_policy)
+        self.mix.build(input_shape)
+        self.project = ConvBlock(
+            channels, 1, use_norm=False, kernel_initializer=LeadingIdentity(), dtype=self.dtype_policy
+        )
+        bands = (1 + self.include_max) * channels + self.directions * self.detail_channels
+        self.project.build(halved_shape(input_shape, bands))
+
+    def call(self, x: Tensor) -> Tensor:
+        low_pass = PYRAMID.analysis[0]
+        low = ops.depthwise_conv(_zero_pad(x, len(low_pass) // 2), _per_channel(low_pass, x), strides=2)
+        mixed = _zero_pad(self.mix(x), len(self._detail_kernel) // 2)
+        details = ops.conv(mixed, ops.convert_to_tensor(self._detail_kernel, x.dtype), strides=2)
+        maxima = [ops.max_pool(_zero_pad(x, 1), 3, 2)] if self.include_max else []
+        return self.project(ops.concatenate([*maxima, low, details], axis=-1))
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return halved_shape(input_shape, input_shape[-1])
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {
+            "directions": self.directions,
+            "detail_channels": self.detail_channels,
+            "include_max": self.include_max,
+        }

@@ -1,0 +1,157 @@
+"""The two papers' decoders. Both take a list of encoder maps, finest first, each half the last."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_msf.layers.convolution import ConvBlock, build_chain, call_chain, register
+from keras_msf.layers.drm import DRM
+from keras_msf.layers.initializers import Binomial
+from keras_msf.layers.resampling import Shape, Tensor, crop_like, double, doubled_shape
+
+
+def _any_size(channels: int) -> Shape:
+    return (None, None, None, channels)
+
+
+def _classifier(classes: int, kernel_size: int, dtype: Any) -> ConvBlock:
+    return ConvBlock(
+        classes, kernel_size, activation=None, use_norm=False, kernel_initializer="glorot_uniform", dtype=dtype
+    )
+
+
+@register
+class LearnedUpsampling(keras.Layer):
+    """Nearest upsampling by two, then a depthwise 3x3 convolution that starts as bilinear."""
+
+    def build(self, input_shape: Shape) -> None:
+        self.kernel = self.add_weight(shape=(3, 3, input_shape[-1], 1), initializer=Binomial(), name="kernel")
+
+    def call(self, x: Tensor) -> Tensor:
+        return ops.depthwise_conv(double(x), self.kernel, padding="same")
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return doubled_shape(input_shape, input_shape[-1])
+
+
+class _DecoderModule(keras.Layer):
+    """Separable convolutions, a side head, upsampling, and a skip added through a 1x1 convolution."""
+
+    def __init__(self, filters: int, classes: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        dtype = self.dtype_policy
+        self.filters = filters
+        self.entry = ConvBlock(filters, separable=True, dtype=dtype)
+        # The residual starts silent and the skip quiet, so that neither drowns the encoder's meaning.
+        self.residual = [
+            ConvBlock(filters, separable=True, dtype=dtype),
+            ConvBlock(filters, separable=True, activation=None, norm_scale=0.0, dtype=dtype),
+        ]
+        self.side_head = _classifier(classes, 1, dtype)
+        self.upsample = LearnedUpsampling(dtype=dtype)
+        self.skip = ConvBlock(filters, 1, norm_scale=0.3, dtype=dtype)
+
+    def build(self, x_shape: Shape, skip_shape: Shape) -> None:
+        shape = build_chain([self.entry, *self.residual], x_shape)
+        self.side_head.build(shape)
+        self.upsample.build(shape)
+        self.skip.build(skip_shape)
+
+    def call(self, x: Tensor, skip: Tensor, training: bool | None = None) -> tuple[Tensor, Tensor]:
+        x = self.entry(x, training=training)
+        x = ops.relu(x + call_chain(self.residual, x, training))
+        return crop_like(self.upsample(x), skip) + self.skip(skip, training=training), self.side_head(x)
+
+
+@register
+class MSFDecoder(keras.Layer):
+    """MSFNet's decoder: a module for each of `widths`, a classifier, and two more upsamplings.
+
+    Takes one more map than there are widths. Returns a list of logits, coarse to fine: each module's
+    side output, then the result, at four times the size of the finest map.
+    """
+
+    def __init__(self, classes: int, widths: Sequence[int] = (512, 256, 128), **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.classes = classes
+        self.widths = tuple(widths)
+
+    def build(self, input_shape: list[Shape]) -> None:
+        if len(input_shape) != len(self.widths) + 1:
+            raise ValueError(f"MSFDecoder takes {len(self.widths) + 1} maps; got {len(input_shape)}.")
+        dtype = self.dtype_policy
+        shape, *skip_shapes = reversed(input_shape)
+        self.stages = [_DecoderModule(width, self.classes, dtype=dtype) for width in self.widths]
+        for stage, skip_shape in zip(self.stages, skip_shapes, strict=True):
+            stage.build(shape, skip_shape)
+            shape = _any_size(stage.filters)
+        self.head = [_classifier(self.classes, 3, dtype), *(LearnedUpsampling(dtype=dtype) for _ in range(2))]
+        build_chain(self.head, shape)
+
+    def call(self, maps: list[Tensor], training: bool | None = None) -> list[Tensor]:
+        x, *skips = reversed(maps)
+        side_logits = []
+        for stage, skip in zip(self.stages, skips, strict=True):
+            x, side = stage(x, skip, training=training)
+            side_logits.append(side)
+        return [*side_logits, call_chain(self.head, x, training)]
+
+    def compute_output_shape(self, input_shape: list[Shape]) -> list[Shape]:
+        final = doubled_shape(doubled_shape(input_shape[0], self.classes), self.classes)
+        return [*((*shape[:3], self.classes) for shape in reversed(input_shape[1:])), final]
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"classes": self.classes, "widths": self.widths}
+
+
+@register
+class LightweightDecoder(keras.Layer):
+    """RT-SegNet's decoder: one narrow convolution between upsamplings, and skips through `DRM`.
+
+    Takes one map fewer than there are widths, and returns logits at twice the size of the finest.
+    `use_drm=False` leaves the skips out, for the ablation.
+    """
+
+    def __init__(
+        self, classes: int, widths: Sequence[int] = (64, 64, 32, 16, 8, 8), use_drm: bool = True, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.classes = classes
+        self.widths = tuple(widths)
+        self.use_drm = use_drm
+
+    def build(self, input_shape: list[Shape]) -> None:
+        if len(input_shape) != len(self.widths) - 1:
+            raise ValueError(f"LightweightDecoder takes {len(self.widths) - 1} maps; got {len(input_shape)}.")
+        dtype = self.dtype_policy
+        shape, *skip_shapes = reversed(input_shape)
+        self.blocks = [ConvBlock(width, dtype=dtype) for width in self.widths]
+        self.reducers = []
+        for index, block in enumerate(self.blocks):
+            block.build(shape)
+            shape = _any_size(block.filters)
+            if self.use_drm and index < len(skip_shapes):
+                skip_shape = skip_shapes[index]
+                reducer = DRM(block.filters, 4 if skip_shape[-1] >= 4 * block.filters else 2, dtype=dtype)
+                reducer.build(skip_shape)
+                self.reducers.append(reducer)
+                shape = _any_size(2 * block.filters)
+        self.classifier = _classifier(self.classes, 1, dtype)
+        self.classifier.build(shape)
+
+    def call(self, maps: list[Tensor], training: bool | None = None) -> Tensor:
+        x, *skips = reversed(maps)
+        for index, skip in enumerate(skips):
+            x = crop_like(double(self.blocks[index](x, training=training)), skip)
+            if self.use_drm:
+                x = ops.concatenate([x, self.reducers[index](skip, training=training)], axis=-1)
+        x = double(self.blocks[-2](x, training=training))
+        return self.classifier(self.blocks[-1](x, training=training))
+
+    def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
+        return doubled_shape(input_shape[0], self.classes)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"classes": self.classes, "widths": self.widths, "use_drm": self.use_drm}
