@@ -1,0 +1,1 @@
+"""From folders of frames to TFRecords, and from TFRecords to `tf.data`."""

@@ -1,0 +1,24 @@
+"""Opening a saved network."""
+
+import os
+import zipfile
+from pathlib import Path
+
+import keras
+
+from keras_msf import runs
+from keras_msf.frames.errors import InputError
+from keras_msf.models.network import SegmentationNetwork
+
+
+def load_model(model: str | os.PathLike[str], compile: bool = True) -> SegmentationNetwork:
+    """Load a run directory's best model, or a `.keras` file, in the global precision policy."""
+    path = runs.keras_file(Path(model))
+    try:
+        network = keras.saving.load_model(path, compile=compile, safe_mode=True)
+    except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
+        reason = str(error).strip().splitlines()[-1].removeprefix("Exception encountered: ")
+        raise InputError(f"{path} cannot be loaded as a keras_msf network: {reason[:300]}") from error
+    if not isinstance(network, SegmentationNetwork):
+        raise InputError(f"{path} holds a Keras model, but not one of keras_msf's networks.")
+    return network

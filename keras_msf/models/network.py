@@ -1,0 +1,155 @@
+"""What all networks share: raw frames of any size in, float32 logits of that size out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_msf.frames.classes import Classes, ClassesLike
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Size
+from keras_msf.frames.model_info import ModelInfo, check_format_version
+from keras_msf.layers import ConvBlock
+from keras_msf.layers.resampling import Tensor, crop
+
+FORMAT_VERSION = 1
+SMALLEST_SIDE = 32
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
+_IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
+# Of log(1 + metres) indoors. Holes, at 0 m, land well below every measurement.
+_LOG_DEPTH_MEAN, _LOG_DEPTH_DEVIATION = 1.25, 0.35
+_FARTHEST_METRES = 1e4
+
+
+def resize(x: Tensor, height: Any, width: Any, interpolation: str) -> Tensor:
+    if isinstance(height, int) and isinstance(width, int) and tuple(x.shape[1:3]) == (height, width):
+        return x
+    return ops.image.resize(x, (height, width), interpolation)
+
+
+@contextmanager
+def float32_policy() -> Iterator[None]:
+    """Build networks in float32 inside the block, whatever the global policy is."""
+    previous = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("float32")
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(previous)
+
+
+def _conv_blocks_in(holder: object) -> list[ConvBlock]:
+    """Search layers and their public attributes; Keras lists the sublayers of models only."""
+    if isinstance(holder, ConvBlock):
+        return [holder]
+    if isinstance(holder, keras.Model):
+        parts = holder.layers
+    elif isinstance(holder, keras.Layer):
+        parts = [value for name, value in vars(holder).items() if not name.startswith("_")]
+    else:
+        parts = holder if isinstance(holder, list) else []
+    return [block for part in parts for block in _conv_blocks_in(part)]
+
+
+class SegmentationNetwork(keras.Model):
+    """Normalises and resizes frames, runs `body` at the working size, and resizes its logits back.
+
+    Takes `{"rgb": uint8 [B, H, W, 3], "depth": float32 metres [B, H, W]}`. A subclass sets `body`, a
+    functional model whose last output is the logits. Precision follows the global policy at the time
+    of building and is not saved, so a file trained in bfloat16 runs at full speed anywhere.
+    """
+
+    network_name: ClassVar[str]
+    uses_depth: ClassVar[bool] = False
+    body: keras.Model
+
+    def __init__(self, classes: ClassesLike, size: tuple[int, int], name: str | None) -> None:
+        # Depth keeps float32 until it is normalised.
+        super().__init__(name=name, autocast=False)
+        working_size = Size(*size).within_limit()
+        if min(working_size) < SMALLEST_SIDE:
+            raise InputError(f"The working size needs sides of {SMALLEST_SIDE} or more; got {working_size}.")
+        self.info = ModelInfo(self.network_name, Classes.of(classes), working_size, self.uses_depth)
+
+    @property
+    def classes(self) -> Classes:
+        return self.info.classes
+
+    @property
+    def size(self) -> Size:
+        """The working size: (width, height)."""
+        return self.info.working_size
+
+    def set_body(self, inputs: list[Tensor], outputs: list[Tensor]) -> None:
+        self.body = keras.Model(inputs, outputs, name="body")
+        self.build(None)
+
+    def body_input(self, channels: int, name: str) -> Tensor:
+        return keras.Input((self.size.height, self.size.width, channels), name=name)
+
+    def build(self, input_shape: Any) -> None:
+        """The body has a fixed size, so it is built already."""
+
+    def normalise(self, frames: dict[str, Tensor]) -> list[Tensor]:
+        """Return the body's inputs."""
+        width, height = self.size
+        rgb = resize(ops.cast(frames["rgb"], "float32"), height, width, "bilinear")
+        inputs = [(rgb - _IMAGENET_MEAN) * (1 / _IMAGENET_DEVIATION)]
+        if self.uses_depth:
+            if "depth" not in frames:
+                raise InputError(f"{type(self).__name__} needs depth, and these frames have none. Use RTSegNet.")
+            depth = resize(ops.cast(frames["depth"], "float32")[..., None], height, width, "nearest")
+            # NaN fails both comparisons.
+            depth = ops.where(ops.logical_and(depth > 0, depth < _FARTHEST_METRES), depth, 0.0)
+            inputs.append((ops.log(1 + depth) - _LOG_DEPTH_MEAN) * (1 / _LOG_DEPTH_DEVIATION))
+        return inputs
+
+    def all_logits(self, frames: dict[str, Tensor], training: bool | None) -> list[Tensor]:
+        """Return any side outputs at their own sizes, then the logits at the frames' size."""
+        outputs = keras.tree.flatten(self.body(self.normalise(frames), training=training))
+        *side_logits, logits = (ops.cast(output, "float32") for output in outputs)
+        _, height, width, _ = ops.shape(frames["rgb"])
+        # Decoders round odd lengths up.
+        logits = crop(logits, self.size.height, self.size.width)
+        return [*side_logits, resize(logits, height, width, "bilinear")]
+
+    def call(self, frames: dict[str, Tensor], training: bool | None = None) -> Tensor:
+        return self.all_logits(frames, training)[-1]
+
+    def compute_output_shape(self, input_shape: dict[str, Any]) -> tuple[Any, ...]:
+        return (*input_shape["rgb"][:3], len(self.classes))
+
+    def clone(self) -> Self:
+        """Return an uncompiled float32 network with the same weights."""
+        with float32_policy():
+            twin = type(self).from_config(self.get_config())
+        twin.set_weights(self.get_weights())
+        return twin
+
+    def conv_blocks(self) -> list[ConvBlock]:
+        return _conv_blocks_in(self.body)
+
+    def folded(self) -> Self:
+        """Return a float32 copy for inference, with every batch norm folded into its convolution."""
+        twin = self.clone()
+        for block in twin.conv_blocks():
+            block.fold()
+        return twin
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "name": self.name,
+            **self.classes.to_json(),
+            "size": list(self.size),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        check_format_version(config, FORMAT_VERSION, "The model")
+        arguments = {key: value for key, value in config.items() if key not in ("format_version", "colours")}
+        # The saved weights follow, so nothing is downloaded.
+        return cls(**arguments | {"classes": Classes.from_json(config), "weights": None})

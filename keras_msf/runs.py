@@ -1,0 +1,28 @@
+"""The run directory: what is in it, and finding a `.keras` file or records from it."""
+
+from pathlib import Path
+from typing import Any
+
+from keras_msf import storage
+from keras_msf.frames.errors import InputError
+
+FORMAT_VERSION = 1
+DESCRIPTION = "run.json"
+MODEL = "model.keras"
+HISTORY = "history.csv"
+CHECKPOINT = "checkpoint.keras"
+
+
+def read_description(run: Path) -> dict[str, Any] | None:
+    path = run / DESCRIPTION
+    return storage.read_json(path, FORMAT_VERSION) if path.is_file() else None
+
+
+def keras_file(model: Path) -> Path:
+    """Return the `.keras` file that a run directory or file name stands for."""
+    path = model / MODEL if model.is_dir() else model
+    if not path.is_file():
+        raise InputError(f"There is no model at {path}. Give a run directory or a .keras file.")
+    if path.suffix != ".keras":
+        raise InputError(f"{path} is not a Keras model. Give a run directory or a .keras file.")
+    return path

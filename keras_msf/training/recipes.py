@@ -1,0 +1,97 @@
+"""Training recipes: short ones that suit the hardware, and each paper's own."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from keras_msf.frames.errors import InputError, check_choice
+from keras_msf.frames.frame import Size
+
+RECIPES = ("quick", "paper")
+OPTIMIZERS = ("ranger", "sgd")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that decides a run. It ends at the first of `epochs`, `steps` and `time_limit` (seconds).
+
+    Class weights are the median-frequency weights to the power `class_weight_power`. With Ranger,
+    pretrained layers learn at `backbone_rate` times the rate of the rest. That and `freeze_norm` apply
+    only where there are pretrained weights.
+    """
+
+    model: str
+    size: Size
+    batch_size: int
+    learning_rate: float
+    epochs: int | None = None
+    steps: int | None = None
+    time_limit: float | None = None
+    backbone: str | None = None
+    weights: str = "imagenet"
+    optimizer: str = "ranger"
+    beta_2: float = 0.999
+    weight_decay: float = 0.0
+    backbone_rate: float = 1.0
+    freeze_norm: bool = False
+    class_weight_power: float = 0.0
+    precision: str = "auto"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_choice("optimizer", self.optimizer, OPTIMIZERS)
+        for name in ("batch_size", "learning_rate", "epochs", "steps", "time_limit"):
+            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+                raise InputError(f"The {name.replace('_', ' ')} must be above 0; got {value}.")
+        for name in ("weight_decay", "class_weight_power", "seed"):
+            if not 0 <= (value := getattr(self, name)) < 2**31:
+                raise InputError(f"The {name.replace('_', ' ')} must be from 0 to 2^31; got {value}.")
+        if self.backbone and self.model != "msfnet":
+            raise InputError(f"Only msfnet has a choice of backbone; {self.model} is built on VGG16.")
+
+
+# Sizes stand for a number of pixels: `choose_recipe` gives them the data's aspect ratio.
+_QUICK = {"beta_2": 0.99, "weight_decay": 0.01, "class_weight_power": 0.5}
+_QUICK_MSFNET: dict[str, Any] = {"learning_rate": 3e-3, "backbone_rate": 0.07, "freeze_norm": True, **_QUICK}
+_QUICK_VGG: dict[str, Any] = {"learning_rate": 8e-3, "backbone_rate": 0.1, **_QUICK}
+_PAPER_VGG: dict[str, Any] = {"steps": 40_000, "optimizer": "sgd", "weight_decay": 5e-4, "class_weight_power": 1.0}
+_TABLE = {
+    "cpu": [
+        Recipe("msfnet", Size(320, 240), 4, epochs=10, backbone="resnet18", **_QUICK_MSFNET),
+        Recipe("rt-segnet", Size(384, 288), 4, epochs=20, **_QUICK_VGG),
+        Recipe("segnet", Size(256, 192), 4, epochs=10, **_QUICK_VGG),
+    ],
+    "gpu": [
+        Recipe("msfnet", Size(640, 480), 8, epochs=60, backbone="resnet50", **_QUICK_MSFNET),
+        Recipe("rt-segnet", Size(480, 360), 8, epochs=150, **_QUICK_VGG),
+        Recipe("segnet", Size(480, 360), 8, epochs=150, **_QUICK_VGG),
+    ],
+    "paper": [
+        Recipe("msfnet", Size(640, 480), 8, 5e-4, epochs=300, backbone="resnet50"),
+        Recipe("rt-segnet", Size(480, 360), 24, 0.1, **_PAPER_VGG),
+        Recipe("segnet", Size(480, 360), 24, 0.1, **_PAPER_VGG),
+    ],
+}
+
+
+def _fit_size(budget: Size, frame: Size) -> Size:
+    """Return the frame's shape at the budget's area or less, in steps of 8 pixels."""
+    zoom = min(1.0, math.sqrt(math.prod(budget) / math.prod(frame)))
+    return Size(*(max(32, 8 * round(side * zoom / 8)) for side in frame))
+
+
+def choose_recipe(name: str, model: str, frame_size: Size, has_gpu: bool, **overrides: Any) -> Recipe:
+    """Return the named recipe, with each override that is not None applied."""
+    check_choice("recipe", name, RECIPES)
+    by_model = {recipe.model: recipe for recipe in _TABLE[name if name == "paper" else ("cpu", "gpu")[has_gpu]]}
+    check_choice("model", model, by_model)
+    given = {key: value for key, value in overrides.items() if value is not None}
+    recipe = by_model[model]
+    defaults: dict[str, Any] = {"size": _fit_size(recipe.size, frame_size)}
+    if given.keys() & {"epochs", "steps", "time_limit"}:
+        defaults |= {"epochs": None, "steps": None}
+    if given.get("optimizer", recipe.optimizer) != recipe.optimizer:
+        # One optimiser's rate and decay would ruin a run with the other.
+        sgd = given["optimizer"] == "sgd"
+        defaults |= {"learning_rate": 0.01 if sgd else 1e-3, "weight_decay": 5e-4 if sgd else 0.01}
+    return replace(recipe, **defaults | given)

@@ -1,0 +1,61 @@
+"""A learning-rate schedule that fits a budget of steps, time or both."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+_WARM_UP, _HOLD_UNTIL = 0.03, 0.4
+
+
+def rate_factor(spent: float) -> float:
+    """Rise, hold, then fall linearly to 0 as the share of the budget spent goes from 0 to 1."""
+    return max(0.0, min(0.1 + 0.9 * spent / _WARM_UP, 1.0, (1 - spent) / (1 - _HOLD_UNTIL)))
+
+
+class BudgetSchedule(keras.callbacks.Callback):
+    """Sets the learning rate before each step, and stops `fit` when `steps` or `seconds` are spent.
+
+    The clock starts when the callback is made. The time that an epoch's validation and saving take is
+    kept back, so that the last ones also fit. `steps_done` and `seconds_done` continue an earlier fit.
+    """
+
+    def __init__(
+        self,
+        peak_rate: float,
+        steps: int | None = None,
+        seconds: float | None = None,
+        steps_done: int = 0,
+        seconds_done: float = 0.0,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        super().__init__()
+        self.peak_rate, self.steps, self.seconds, self.steps_done = peak_rate, steps, seconds, steps_done
+        self._clock = clock
+        self._started = clock() - seconds_done
+        self._last_step_ended: float | None = None
+        self._reserve = min(0.1 * (seconds or 0), 60.0)
+
+    @property
+    def seconds_done(self) -> float:
+        return self._clock() - self._started
+
+    @property
+    def spent(self) -> float:
+        by_steps = self.steps_done / self.steps if self.steps else 0.0
+        by_time = self.seconds_done / max(self.seconds - self._reserve, 1e-9) if self.seconds else 0.0
+        return min(1.0, max(by_steps, by_time))
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if self._last_step_ended is not None:
+            self._reserve = 1.5 * (self._clock() - self._last_step_ended)
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        self.model.optimizer.learning_rate = self.peak_rate * rate_factor(self.spent)
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.steps_done += 1
+        self._last_step_ended = self._clock()
+        if self.spent >= 1:
+            self.model.stop_training = True

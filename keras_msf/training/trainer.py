@@ -1,0 +1,132 @@
+"""`msf train`: a recipe put through plain `model.fit`."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import keras
+from filelock import FileLock, Timeout
+
+from keras_msf import progress, runs, storage
+from keras_msf.data.records import Records
+from keras_msf.frames.errors import InputError, check_choice
+from keras_msf.models import NETWORKS, SegmentationNetwork
+from keras_msf.models.loading import load_model
+from keras_msf.models.pretrained import BACKBONE_PREFIX
+from keras_msf.training.losses import SegmentationLoss
+from keras_msf.training.metrics import MeanAccuracy, MeanIoU, PixelAccuracy
+from keras_msf.training.precision import POLICIES, use_mixed_precision
+from keras_msf.training.ranger import Ranger
+from keras_msf.training.recipes import Recipe
+from keras_msf.training.run_keeper import RunKeeper, RunState
+from keras_msf.training.schedule import BudgetSchedule
+
+_SGD_MOMENTUM = 0.9
+
+
+def make_optimizer(recipe: Recipe) -> keras.optimizers.Optimizer:
+    if recipe.optimizer == "sgd":
+        # The paper's decay goes through the momentum and Keras's does not; this gives the same pull.
+        decay = recipe.weight_decay / (1 - _SGD_MOMENTUM)
+        return keras.optimizers.SGD(recipe.learning_rate, _SGD_MOMENTUM, weight_decay=decay or None)
+    return Ranger(
+        recipe.learning_rate,
+        beta_2=recipe.beta_2,
+        weight_decay=recipe.weight_decay or None,
+        rate_scales={BACKBONE_PREFIX: recipe.backbone_rate} if recipe.weights != "none" else None,
+    )
+
+
+def _new_model(recipe: Recipe, records: Records) -> SegmentationNetwork:
+    options: dict[str, Any] = {"weights": None if recipe.weights == "none" else recipe.weights}
+    if recipe.backbone:
+        options |= {"backbone": recipe.backbone, "freeze_norm": recipe.freeze_norm and recipe.weights != "none"}
+    model = NETWORKS[recipe.model](records.classes, recipe.size, **options)
+    records.check_fits(model.info)
+    class_weights = [weight**recipe.class_weight_power for weight in records.class_weights]
+    metrics = [metric(records.classes) for metric in (MeanIoU, PixelAccuracy, MeanAccuracy)]
+    model.compile(make_optimizer(recipe), SegmentationLoss(class_weights), metrics=metrics)
+    return model
+
+
+def _describe(recipe: Recipe, records: Records) -> dict[str, Any]:
+    return {
+        "format_version": runs.FORMAT_VERSION,
+        "recipe": json.loads(json.dumps(asdict(recipe))),
+        "records": str(records.folder.resolve()),
+        "records_fingerprint": records.manifest.fingerprint,
+        "finished": False,
+    }
+
+
+def _check_same_run(run: Path, earlier: dict[str, Any], wanted: dict[str, Any]) -> None:
+    changes = [
+        f"{key} {earlier['recipe'].get(key)}, not {value}"
+        for key, value in wanted["recipe"].items()
+        if earlier["recipe"].get(key) != value
+    ]
+    if earlier["records_fingerprint"] != wanted["records_fingerprint"]:
+        changes.append("other records")
+    if changes:
+        raise InputError(f"{run} was started with {'; '.join(changes)}. Repeat its command, or choose a new --out.")
+
+
+def _set_precision(precision: str) -> str:
+    check_choice("precision", precision, ("auto", *POLICIES))
+    if precision == "auto":
+        return use_mixed_precision()
+    keras.config.set_dtype_policy(precision)
+    return precision
+
+
+def _fit(recipe: Recipe, records: Records, run: Path, description: dict[str, Any]) -> None:
+    checkpoint = run / runs.CHECKPOINT
+    state = RunState.read(checkpoint) if checkpoint.exists() else RunState()
+    batch_size = min(recipe.batch_size, records.splits["train"])
+    epoch_steps = records.splits["train"] // batch_size
+    step_limits = [limit for limit in (recipe.steps, (recipe.epochs or 0) * epoch_steps) if limit]
+    schedule = BudgetSchedule(
+        recipe.learning_rate, min(step_limits, default=None), recipe.time_limit, state.steps, state.seconds
+    )
+    policy = _set_precision(recipe.precision)
+    # A resumed run must not replay the first epochs' order and augmentation.
+    seed = recipe.seed + len(state.history)
+    keras.utils.set_random_seed(seed)
+    model = load_model(checkpoint) if state.history else _new_model(recipe, records)
+    storage.write_json(run / runs.DESCRIPTION, description)
+    action = f"Resuming after epoch {len(state.history)}:" if state.history else "Training"
+    progress.say(f"{action} {recipe.model} at {recipe.size} in {policy}. The first step compiles, and is slow.")
+    model.fit(
+        records.dataset("train", batch_size, recipe.size, seed=seed, drop_remainder=True),
+        validation_data=records.dataset("val", batch_size, recipe.size),
+        initial_epoch=len(state.history),
+        epochs=sys.maxsize,  # The schedule stops it.
+        callbacks=[schedule, RunKeeper(run, schedule, state.history)],
+        shuffle=False,
+        verbose=0,
+    )
+
+
+def train(records: Records, run: Path, recipe: Recipe) -> None:
+    """Train into a run directory, or resume the same recipe there from its last whole epoch."""
+    storage.check_output_folder(run, runs.DESCRIPTION)
+    description = _describe(recipe, records)
+    previous_policy = keras.config.dtype_policy()
+    try:
+        with FileLock(run / ".lock", timeout=0):
+            earlier = runs.read_description(run)
+            # A start that failed before its first epoch left nothing to protect.
+            if earlier and (run / runs.MODEL).exists():
+                _check_same_run(run, earlier, description)
+                if earlier["finished"]:
+                    progress.say(f"{run} has already finished.")
+                    return
+            _fit(recipe, records, run, description)
+            storage.write_json(run / runs.DESCRIPTION, description | {"finished": True})
+            (run / runs.CHECKPOINT).unlink(missing_ok=True)
+    except Timeout as error:
+        raise InputError(f"Another process is training in {run}.") from error
+    finally:
+        keras.config.set_dtype_policy(previous_policy)
