@@ -43,7 +43,9 @@ class ConfusionMetric(keras.metrics.Metric):
             padding = (1,) * (len(ids.shape) - len(sample_weight.shape))
             weights = ops.reshape(sample_weight, (*ops.shape(sample_weight), *padding))
             counted = ops.logical_and(counted, weights > 0)
-        cells = ops.where(counted, ids * self.classes + ops.cast(ops.argmax(y_pred, axis=-1), "int32"), 0)
+        # On TensorFlow, Keras's argmax makes five more passes over the logits.
+        predicted = ops.cast(ops.top_k(y_pred, 1)[1][..., 0], "int32")
+        cells = ops.where(counted, ids * self.classes + predicted, 0)
         ones = ops.reshape(ops.cast(counted, "int32"), (-1,))
         counts = ops.segment_sum(ones, ops.reshape(cells, (-1,)), num_segments=self.classes**2)
         low = self.low + ops.cast(ops.reshape(counts, self.low.shape), self.low.dtype)

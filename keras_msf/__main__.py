@@ -1,0 +1,3 @@
+from keras_msf.cli.main import main
+
+main()

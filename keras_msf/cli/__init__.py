@@ -1,0 +1,1 @@
+"""The `msf` command: argument parsing and printing only."""

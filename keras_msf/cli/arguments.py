@@ -1,0 +1,37 @@
+"""Arguments that several commands share, and their parsing."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Size
+
+AnyModel = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL",
+        help="A run directory, .keras file, export directory, SavedModel, .tflite file or grpc://HOST:PORT/NAME.",
+    ),
+]
+RecordsFolder = Annotated[Path, typer.Argument(metavar="RECORDS", help="A folder made by msf prepare.")]
+DepthUnit = Annotated[str | None, typer.Option(help="The unit of depth files: mm, m, or metres per count.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads. By default, all.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
+
+_SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+def parse_size(text: str | None) -> Size | None:
+    return None if text is None else Size.parse(text)
+
+
+def parse_seconds(text: str | None) -> float | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(s|m|min|h|)", text.strip().lower())
+    if not match:
+        raise InputError(f"{text!r} is not a length of time. Write it like 90s, 40m or 1.5h.")
+    return float(match[1]) * _SECONDS_PER_UNIT[match[2]]

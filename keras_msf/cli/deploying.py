@@ -1,0 +1,77 @@
+"""`msf export`, `predict`, `serve` and `demo`."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from keras_msf.cli.arguments import AnyModel, DepthUnit, Threads, parse_size
+
+
+def export(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A run directory or a .keras file.")],
+    out: Annotated[Path, Option(help="The export directory. Each export adds a SavedModel version.")],
+    records: Annotated[Path | None, Option(help="Frames to calibrate and check on. By default, the run's.")] = None,
+    frame_size: Annotated[
+        str | None, Option(metavar="WxH", help="The camera's size, for TFLite. By default, the records'.")
+    ] = None,
+    max_int8_loss: Annotated[float, Option(min=0, help="The most mIoU points that int8 may lose.")] = 2.0,
+) -> None:
+    """Write a SavedModel and float and int8 TFLite files, each checked against the Keras model."""
+    size = parse_size(frame_size)
+
+    from keras_msf.export.exporter import export_model
+
+    report = export_model(model, out, records, size, max_int8_loss)
+    for path, check in report["files"].items():
+        score = f", validation mIoU {check['miou']:.1%}" if "miou" in check else ""
+        print(f"{out / path}: agrees with Keras on {check['agreement']:.3%} of pixels{score}")
+
+
+def predict(
+    model: AnyModel,
+    source: Annotated[Path, Argument(metavar="INPUT", help="An image, or a folder of them.")],
+    out: Annotated[Path, Option(help="Gets labels/ and overlays/.")],
+    depth: Annotated[Path | None, Option(help="A depth image, or a folder with the same names.")] = None,
+    depth_unit: DepthUnit = None,
+    threads: Threads = None,
+) -> None:
+    """Label images, and draw the labels over them."""
+    from keras_msf.inference.prediction import find_inputs, predict_files
+    from keras_msf.inference.segmenter import Segmenter
+
+    inputs = find_inputs(source, depth)
+    predict_files(Segmenter(model, depth_unit=depth_unit, threads=threads), inputs, out)
+    print(f"Wrote {out / 'labels'} and {out / 'overlays'}")
+
+
+def serve(
+    folder: Annotated[Path, Argument(metavar="DIR", help="An export directory or a SavedModel.")],
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8500,
+    name: Annotated[str, Option(help="The model's name in requests.")] = "msf",
+    host: Annotated[str, Option(help="The address to listen on. There is no authentication.")] = "127.0.0.1",
+) -> None:
+    """Serve the newest SavedModel version over TF Serving's gRPC API."""
+    from keras_msf.inference.server import Server
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Server(folder, port, name, host) as server:
+        print(f"Serving version {server.version} at {server.url}", flush=True)
+        try:
+            server.wait()
+        except KeyboardInterrupt:
+            print("Stopping")
+
+
+def demo(
+    out: Annotated[Path, Option(help="The folder for everything that the demo makes.")] = Path("msf-demo"),
+    epochs: Annotated[int, Option(min=1, help="Passes over the training rooms.")] = 8,
+) -> None:
+    """Render rooms, then train, export, serve and predict. Downloads nothing."""
+    from keras_msf.demo import run_demo
+
+    outcome = run_demo(out, epochs)
+    for name, miou in outcome.miou.items():
+        print(f"{name}: {miou:.1%} mIoU on rooms it has not seen")
+    print(f"Look at {outcome.picture} (colour, depth, truth, prediction)")

@@ -1,0 +1,109 @@
+"""`msf prepare`, `train` and `evaluate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from keras_msf.cli.arguments import AnyModel, AsJson, DepthUnit, RecordsFolder, Threads, parse_seconds, parse_size
+
+
+def prepare(
+    src: Annotated[Path, Argument(metavar="SRC", help="Your own frames, NYUv2 or CamVid.")],
+    out: Annotated[Path | None, Option(help="The records folder. By default, tfrecords/ and SRC's name.")] = None,
+    depth_unit: DepthUnit = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a folder of labelled frames and write it as TFRecords."""
+    from keras_msf.data import preparing
+
+    records = preparing.prepare(src, out or Path("tfrecords", src.resolve().name), depth_unit)
+    if as_json:
+        print(json.dumps(records.manifest.to_json(), indent=2))
+        return
+    width = max(map(len, [*records.classes, "class"]))
+    print(f" id  {'class':{width}}  {'train pixels':>14}  weight")
+    for class_id, (name, pixels) in enumerate(records.manifest.splits["train"].class_pixels.items()):
+        print(f"{class_id:3}  {name:{width}}  {pixels:14,}  {records.class_weights[class_id]:6.2f}")
+    counts = ", ".join(f"{frames} {split}" for split, frames in records.splits.items())
+    print(f"Wrote {counts} frames to {records.folder}")
+
+
+def train(
+    records: RecordsFolder,
+    out: Annotated[Path, Option(help="The run directory. The same command again resumes it.")],
+    model: Annotated[
+        str | None, Option(help="msfnet, rt-segnet or segnet. By default msfnet with depth, else rt-segnet.")
+    ] = None,
+    recipe: Annotated[str, Option(help="quick suits the hardware; paper is the paper's own.")] = "quick",
+    backbone: Annotated[str | None, Option(help="For msfnet: resnet18, resnet34 or resnet50.")] = None,
+    weights: Annotated[str | None, Option(help="imagenet, none, a Hugging Face name or a .safetensors file.")] = None,
+    size: Annotated[str | None, Option(metavar="WxH", help="The network's working size.")] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the train split.")] = None,
+    steps: Annotated[int | None, Option(help="Optimiser steps.")] = None,
+    time_limit: Annotated[str | None, Option(help="Fit the schedule to this time, as in 90s, 40m or 2h.")] = None,
+    batch_size: Annotated[int | None, Option(help="Frames a step.")] = None,
+    optimizer: Annotated[str | None, Option(help="ranger or sgd.")] = None,
+    learning_rate: Annotated[float | None, Option(help="The schedule's peak.")] = None,
+    weight_decay: Annotated[float | None, Option(help="Decoupled for ranger, L2 for sgd.")] = None,
+    class_weight_power: Annotated[float | None, Option(help="0 for no weights, 1 for median frequency.")] = None,
+    precision: Annotated[str | None, Option(help="auto, float32, mixed_bfloat16 or mixed_float16.")] = None,
+    seed: Annotated[int | None, Option(help="For the starting weights, data order and augmentation.")] = None,
+) -> None:
+    """Train a network, keeping the model with the best validation mIoU."""
+    working_size, seconds = parse_size(size), parse_seconds(time_limit)
+
+    from keras_msf import runs
+    from keras_msf.data.records import Records
+    from keras_msf.training import recipes, trainer
+    from keras_msf.training.precision import gpu_capability
+
+    data = Records(records)
+    chosen = recipes.choose_recipe(
+        recipe,
+        model or ("msfnet" if data.has_depth else "rt-segnet"),
+        data.frame_size,
+        has_gpu=gpu_capability() is not None,
+        backbone=backbone,
+        weights=weights,
+        size=working_size,
+        epochs=epochs,
+        steps=steps,
+        time_limit=seconds,
+        batch_size=batch_size,
+        optimizer=optimizer,
+        learning_rate=learning_rate,
+        weight_decay=weight_decay,
+        class_weight_power=class_weight_power,
+        precision=precision,
+        seed=seed,
+    )
+    trainer.train(data, out, chosen)
+    print(f"The best model is {out / runs.MODEL}")
+
+
+def evaluate(
+    model: AnyModel,
+    records: RecordsFolder,
+    split: Annotated[str | None, Option(help="By default test, or val where there is none.")] = None,
+    threads: Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a model at the labels' own resolution."""
+    from keras_msf.data.records import Records
+    from keras_msf.inference import evaluation
+    from keras_msf.inference.segmenter import Segmenter
+
+    data = Records(records)
+    scores = evaluation.evaluate(Segmenter(model, threads=threads), data, split)
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    width = max(map(len, data.classes))
+    for name, iou in scores["class_iou"].items():
+        print(f"{name:{width}}  {'absent' if iou is None else format(iou, '6.1%')}")
+    print(
+        f"{scores['split']}, {scores['frames']} frames: mIoU {scores['miou']:.2%}, "
+        f"pixel accuracy {scores['pixel_accuracy']:.2%}, mean accuracy {scores['mean_accuracy']:.2%}"
+    )

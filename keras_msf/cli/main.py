@@ -1,0 +1,36 @@
+"""The entry point. Commands import TensorFlow only once they need it."""
+
+import os
+import sys
+
+import typer
+
+from keras_msf.cli import deploying, learning
+from keras_msf.frames.errors import InputError
+
+app = typer.Typer(
+    help="Semantic segmentation for robots: from labelled frames to Keras, TF Serving and TFLite.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    deploying.demo,
+    learning.prepare,
+    learning.train,
+    learning.evaluate,
+    deploying.export,
+    deploying.predict,
+    deploying.serve,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        app(prog_name="msf")
+    except (InputError, OSError) as error:
+        print(f"msf: {error}", file=sys.stderr)
+        sys.exit(2)

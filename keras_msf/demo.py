@@ -1,0 +1,69 @@
+"""`msf demo`: the whole path, on rendered rooms."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from keras_msf import progress, storage
+from keras_msf.data.preparing import prepare
+from keras_msf.data.records import Records
+from keras_msf.data.rooms import render_rooms
+from keras_msf.export.exporter import INT8_FILE, export_model
+from keras_msf.frames import drawing
+from keras_msf.frames.decoding import encode_png
+from keras_msf.frames.frame import Size
+from keras_msf.inference.evaluation import evaluate
+from keras_msf.inference.prediction import find_inputs, predict_files
+from keras_msf.inference.segmenter import Segmenter
+from keras_msf.inference.server import Server
+from keras_msf.training.recipes import choose_recipe
+from keras_msf.training.trainer import train
+
+_MARKER = ".msf-demo"
+_WORKING_SIZE = Size(96, 72)
+_ROOMS_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Outcome:
+    miou: dict[str, float]
+    picture: Path
+
+
+def _draw_comparison(segmenter: Segmenter, records: Records, path: Path) -> None:
+    rows = []
+    for frame in records.frames("test", _ROOMS_SHOWN):
+        maps = frame.labels, segmenter(frame.rgb, frame.depth).labels
+        coloured = (drawing.colour_labels(labels, records.classes) for labels in maps)
+        rows.append(np.hstack([frame.rgb, drawing.colour_depth(np.asarray(frame.depth)), *coloured]))
+    storage.write_bytes(path, encode_png(np.vstack(rows)))
+
+
+def run_demo(out: Path, epochs: int) -> Outcome:
+    """Run every step in `out`. A second call continues from what the first left there."""
+    storage.check_output_folder(out, _MARKER)
+    storage.write_bytes(out / _MARKER, b"")
+    rooms, run, export = out / "rooms", out / "run", out / "export"
+
+    progress.say("1/4 Rendering rooms and writing TFRecords")
+    if not rooms.exists():
+        render_rooms(rooms)
+    records = prepare(rooms, out / "records", depth_unit="mm")
+
+    progress.say("2/4 Training MSFNet from scratch")
+    settings = {"size": _WORKING_SIZE, "weights": "none", "batch_size": 8, "epochs": epochs}
+    train(records, run, choose_recipe("quick", "msfnet", records.frame_size, has_gpu=False, **settings))
+
+    progress.say("3/4 Exporting")
+    export_model(run, export)
+
+    progress.say("4/4 Serving and predicting")
+    on_device = Segmenter(export / INT8_FILE, depth_unit="mm")
+    predict_files(on_device, find_inputs(rooms / "rgb", rooms / "depth")[-_ROOMS_SHOWN:], out / "predictions")
+    with Server(export, port=0) as server:
+        served = Segmenter(server.url)
+        _draw_comparison(served, records, out / "comparison.png")
+        models = {"SavedModel over gRPC": served, "int8 TFLite": on_device}
+        scores = {name: evaluate(model, records)["miou"] for name, model in models.items()}
+    return Outcome(scores, out / "comparison.png")

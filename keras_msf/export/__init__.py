@@ -1,0 +1,1 @@
+"""SavedModel and TFLite files, checked against the Keras model."""

@@ -1,0 +1,73 @@
+"""Float and int8 `.tflite` files."""
+
+import json
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+from ai_edge_litert import schema_py_generated as schema
+
+from keras_msf.frames.frame import Array, Frame, Size
+from keras_msf.inference.backends.litert import INFO_ENTRY
+from keras_msf.inference.signature import frame_specs, label_frames
+from keras_msf.models import SegmentationNetwork
+
+
+class TFLiteWriter:
+    """Converts a folded network at one frame size. `scratch` is a path that it may fill."""
+
+    def __init__(self, network: SegmentationNetwork, frame_size: Size, scratch: Path) -> None:
+        self._network, self._frame_size, self._scratch = network, frame_size, scratch
+        specs = frame_specs(network.uses_depth, 1, frame_size)
+
+        def label(*planes: tf.Tensor) -> dict[str, tf.Tensor]:
+            return label_frames(network, dict(zip(specs, planes, strict=True)))
+
+        archive = keras.export.ExportArchive()
+        archive.track(network)
+        archive.add_endpoint("serving_default", tf.function(label, list(specs.values()), autograph=False))
+        archive.write_out(str(scratch), verbose=False)
+        self._float_model: bytes = self._converter().convert()
+
+    def _converter(self) -> Any:
+        return tf.lite.TFLiteConverter.from_saved_model(str(self._scratch), signature_keys=["serving_default"])
+
+    def _write(self, flatbuffer: bytes, path: Path) -> None:
+        path.write_bytes(flatbuffer)
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.writestr(zipfile.ZipInfo(INFO_ENTRY), json.dumps(self._network.info.to_json()))
+
+    def write_float(self, path: Path) -> None:
+        self._write(self._float_model, path)
+
+    def _outside_the_body(self) -> list[str]:
+        graph = schema.Model.GetRootAs(self._float_model).Subgraphs(0)
+        outputs = (graph.Operators(index).Outputs(0) for index in range(graph.OperatorsLength()))
+        names = (graph.Tensors(output).Name().decode() for output in outputs)
+        return [name for name in names if f"/{self._network.body.name}" not in name]
+
+    def write_int8(self, path: Path, calibration: list[Frame]) -> None:
+        """Quantise the body's weights and activations.
+
+        What surrounds it stays float: 8 bits cannot hold metres, or tell NaN from a distance.
+        """
+
+        def inputs() -> Iterator[dict[str, Array]]:
+            for frame in (frame.resized(self._frame_size) for frame in calibration):
+                planes = {"rgb": frame.rgb, "depth": frame.depth if self._network.uses_depth else None}
+                yield {name: plane[None] for name, plane in planes.items() if plane is not None}
+
+        converter = self._converter()
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        converter.representative_dataset = inputs
+        # The debugger is the converter's only public way to leave chosen nodes in float.
+        options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=self._outside_the_body())
+        with warnings.catch_warnings(action="ignore"):
+            debugger = tf.lite.experimental.QuantizationDebugger(
+                converter=converter, debug_dataset=inputs, debug_options=options
+            )
+            self._write(debugger.get_nondebug_quantized_model(), path)

@@ -1,0 +1,71 @@
+"""Checking each export against the Keras model that it came from."""
+
+import io
+from collections.abc import Iterable
+
+import numpy as np
+from PIL import Image
+
+from keras_msf import progress
+from keras_msf.frames.decoding import encode_png
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array, Frame
+from keras_msf.frames.scores import Confusion
+from keras_msf.inference.backends.saved_model import SavedModelBackend
+from keras_msf.inference.segmenter import Segmenter
+
+LEAST_AGREEMENT = 0.999
+_LARGEST_MILLIMETRES = 65535
+
+
+class ExportError(InputError):
+    """An export failed its check, and nothing was put in place."""
+
+
+def compare(
+    reference: Segmenter, others: dict[str, Segmenter], frames: Iterable[Frame], count: int
+) -> dict[str, dict[str, float]]:
+    """Return each model's share of pixels labelled as the reference does, and its mIoU and the loss of it."""
+    classes = len(reference.classes)
+    wanted_scores = Confusion(classes)
+    scores, matches = ({name: Confusion(classes) for name in others} for _ in range(2))
+    for frame in progress.track(frames, "Comparing with Keras", count):
+        wanted = reference.label(frame.rgb, frame.depth).labels
+        wanted_scores.add(frame.labels, wanted)
+        for name, segmenter in others.items():
+            labels = segmenter.label(frame.rgb, frame.depth).labels
+            scores[name].add(frame.labels, labels)
+            matches[name].add(wanted, labels)
+    results = {name: {"agreement": match.pixel_accuracy} for name, match in matches.items()}
+    if wanted_scores.counts.any():
+        for name, score in scores.items():
+            results[name] |= {"miou": score.miou, "miou_loss": wanted_scores.miou - score.miou}
+    return results
+
+
+def require_agreement(name: str, agreement: float) -> None:
+    if agreement < LEAST_AGREEMENT:
+        raise ExportError(
+            f"{name} agrees with the Keras model on {agreement:.3%} of pixels, and needs {LEAST_AGREEMENT:.1%}. "
+            "Nothing was written."
+        )
+
+
+def require_small_loss(name: str, miou_loss: float, most_points: float) -> None:
+    if 100 * miou_loss > most_points:
+        raise ExportError(
+            f"{name} loses {100 * miou_loss:.2f} mIoU points, and may lose {most_points:g}. Nothing was written. "
+            "To accept it, raise --max-int8-loss."
+        )
+
+
+def encoded_agreement(reference: Segmenter, saved_model: SavedModelBackend, frame: Frame) -> float:
+    """Return the share of pixels on which the `encoded` signature agrees with the reference."""
+    contents = {"rgb_bytes": [encode_png(frame.rgb)]}
+    metres: Array | None = None
+    if reference.info.uses_depth and frame.depth is not None:
+        millimetres = np.rint(frame.depth * 1000).clip(max=_LARGEST_MILLIMETRES).astype(np.uint16)
+        contents["depth_bytes"] = [encode_png(millimetres)]
+        metres = millimetres.astype(np.float32) * np.float32(0.001)
+    picture = saved_model.call("encoded", contents)["labels_bytes"][0]
+    return float(np.mean(np.asarray(Image.open(io.BytesIO(picture))) == reference.label(frame.rgb, metres).labels))

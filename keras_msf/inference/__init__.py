@@ -1,0 +1,1 @@
+"""Running a model in any of its forms, scoring it, and serving it."""

@@ -1,0 +1,44 @@
+"""One back end for each form of a model. Each is imported on use, so TFLite needs no TensorFlow."""
+
+import os
+from pathlib import Path
+from typing import Any, Protocol
+
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array, Size
+from keras_msf.frames.model_info import ModelInfo
+from keras_msf.inference.versions import find_saved_model
+
+
+class Backend(Protocol):
+    info: ModelInfo
+    frame_size: Size | None
+    """The only size that it takes, or None for any."""
+
+    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        """Answer the `serving_default` signature for a batch of one."""
+
+
+def open_backend(model: Any, threads: int | None) -> Backend:
+    if isinstance(model, str) and model.startswith("grpc://"):
+        from keras_msf.inference.backends.grpc_client import GrpcBackend
+
+        return GrpcBackend(model)
+    if isinstance(model, str | os.PathLike):
+        path = Path(model)
+        if not path.exists():
+            raise InputError(
+                f"There is no model at {model}. Give a run directory, .keras file, export directory, "
+                "SavedModel, .tflite file or grpc://HOST:PORT/NAME."
+            )
+        if path.suffix.lower() == ".tflite":
+            from keras_msf.inference.backends.litert import LiteRTBackend
+
+            return LiteRTBackend(path, threads)
+        if saved_model := find_saved_model(path):
+            from keras_msf.inference.backends.saved_model import SavedModelBackend
+
+            return SavedModelBackend(saved_model, threads)
+    from keras_msf.inference.backends.keras_model import KerasBackend
+
+    return KerasBackend(model, threads)

@@ -1,0 +1,38 @@
+"""A `.tflite` file on LiteRT."""
+
+import json
+import os
+import threading
+import zipfile
+from pathlib import Path
+
+from ai_edge_litert.interpreter import Interpreter
+
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array, Size
+from keras_msf.frames.model_info import ModelInfo
+
+# In a zip archive after the flatbuffer, which is how TFLite files carry their label maps.
+INFO_ENTRY = "info.json"
+
+
+class LiteRTBackend:
+    frame_size: Size | None
+
+    def __init__(self, path: Path, threads: int | None) -> None:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                fields = json.loads(archive.read(INFO_ENTRY))
+            interpreter = Interpreter(str(path), num_threads=threads or os.cpu_count())
+        except (zipfile.BadZipFile, KeyError, ValueError) as error:
+            raise InputError(f"{path} is damaged, or was not written by msf export.") from error
+        self.info = ModelInfo.from_json(fields)
+        self._runner = interpreter.get_signature_runner("serving_default")
+        _, height, width, _ = self._runner.get_input_details()["rgb"]["shape"].tolist()
+        self.frame_size = Size(width, height)
+        # An interpreter has one set of buffers.
+        self._lock = threading.Lock()
+
+    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        with self._lock:
+            return dict(self._runner(**inputs))

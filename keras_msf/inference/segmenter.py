@@ -1,0 +1,79 @@
+"""One call that labels a frame, for every form of a model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_msf.frames import drawing
+from keras_msf.frames.classes import Classes
+from keras_msf.frames.depth import DepthUnit, metres_per_unit, to_metres
+from keras_msf.frames.errors import InputError, check_choice
+from keras_msf.frames.frame import Array, Size, resize_nearest, resize_smooth
+from keras_msf.inference.backends import open_backend
+
+
+@dataclass(frozen=True)
+class Result:
+    """`labels` and `confidence` are uint8 maps of the frame's size; a confidence of 255 is certain."""
+
+    labels: Array
+    confidence: Array
+    rgb: Array
+    classes: Classes
+
+    def overlay(self, opacity: float = 0.5) -> Array:
+        """Return the frame with class colours over it, red first."""
+        return drawing.overlay(self.rgb, self.labels, self.classes, opacity)
+
+
+class Segmenter:
+    """Labels frames of any size.
+
+    `model` is a network, a run directory, a `.keras` file, an export directory, a SavedModel, a
+    `.tflite` file or `grpc://HOST:PORT/NAME`. `depth_unit` is "mm", "m" or metres per count; without
+    it, float depth is metres and integer depth is refused. Frames from OpenCV need `channel_order="bgr"`.
+    """
+
+    def __init__(
+        self, model: Any, depth_unit: DepthUnit | None = None, channel_order: str = "rgb", threads: int | None = None
+    ) -> None:
+        self._channel_order = channel_order.lower()
+        check_choice("channel order", self._channel_order, ("rgb", "bgr"))
+        if threads is not None and threads < 1:
+            raise InputError(f"threads must be at least 1; got {threads}.")
+        self._depth_unit = None if depth_unit is None else metres_per_unit(depth_unit)
+        self._backend = open_backend(model, threads)
+        self.info = self._backend.info
+        self.classes = self.info.classes
+
+    def __call__(self, rgb: Array, depth: Array | None = None) -> Result:
+        rgb = np.asarray(rgb)
+        if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
+            raise InputError(f"A frame is uint8 [height, width, 3]; got {rgb.dtype} {list(rgb.shape)}.")
+        Size.of(rgb).within_limit()
+        # A copy, because cameras reuse their buffers and the result keeps the frame.
+        rgb = np.array(rgb[..., ::-1] if self._channel_order == "bgr" else rgb, order="C")
+        return self.label(rgb, self._metres(depth, rgb) if self.info.uses_depth else None)
+
+    def _metres(self, depth: Array | None, rgb: Array) -> Array:
+        if depth is None:
+            raise InputError(f"This {self.info.network} model was trained with depth, and needs it.")
+        depth = np.asarray(depth)
+        if depth.shape not in (rgb.shape[:2], (*rgb.shape[:2], 1)):
+            raise InputError(f"Depth has shape {depth.shape} and colour {rgb.shape}. Align depth to the colour image.")
+        metres = to_metres(depth.reshape(rgb.shape[:2]), self._depth_unit)
+        if not metres.any():
+            raise InputError(f"The depth is all holes, and this {self.info.network} model was not trained for that.")
+        return metres
+
+    def label(self, rgb: Array, metres: Array | None) -> Result:
+        """Label a frame that is already red first and in metres, as records give it, without checks."""
+        size = Size.of(rgb)
+        taken = self._backend.frame_size or size
+        inputs = {"rgb": resize_smooth(rgb, taken)[None]}
+        if self.info.uses_depth and metres is not None:
+            inputs["depth"] = resize_nearest(metres, taken)[None]
+        outputs = self._backend.run(inputs)
+        labels, confidence = (resize_nearest(outputs[name][0], size) for name in ("labels", "confidence"))
+        return Result(labels, confidence, rgb, self.classes)
