@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from keras_msf.cli.arguments import AnyModel, DepthUnit, Threads, parse_size
+from keras_msf.cli.quiet import start_tensorflow
 
 
 def export(
@@ -21,6 +22,7 @@ def export(
     """Write a SavedModel and float and int8 TFLite files, each checked against the Keras model."""
     size = parse_size(frame_size)
 
+    start_tensorflow()
     from keras_msf.export.exporter import export_model
 
     report = export_model(model, out, records, size, max_int8_loss)
@@ -42,6 +44,8 @@ def predict(
     from keras_msf.inference.segmenter import Segmenter
 
     inputs = find_inputs(source, depth)
+    if not model.lower().endswith(".tflite"):
+        start_tensorflow()
     predict_files(Segmenter(model, depth_unit=depth_unit, threads=threads), inputs, out)
     print(f"Wrote {out / 'labels'} and {out / 'overlays'}")
 
@@ -53,6 +57,7 @@ def serve(
     host: Annotated[str, Option(help="The address to listen on. There is no authentication.")] = "127.0.0.1",
 ) -> None:
     """Serve the newest SavedModel version over TF Serving's gRPC API."""
+    start_tensorflow()
     from keras_msf.inference.server import Server
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -69,6 +74,7 @@ def demo(
     epochs: Annotated[int, Option(min=1, help="Passes over the training rooms.")] = 8,
 ) -> None:
     """Render rooms, then train, export, serve and predict. Downloads nothing."""
+    start_tensorflow()
     from keras_msf.demo import run_demo
 
     outcome = run_demo(out, epochs)

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from keras_msf.cli.arguments import AnyModel, AsJson, DepthUnit, RecordsFolder, Threads, parse_seconds, parse_size
+from keras_msf.cli.quiet import start_tensorflow
 
 
 def prepare(
@@ -16,6 +17,7 @@ def prepare(
     as_json: AsJson = False,
 ) -> None:
     """Check a folder of labelled frames and write it as TFRecords."""
+    start_tensorflow()
     from keras_msf.data import preparing
 
     records = preparing.prepare(src, out or Path("tfrecords", src.resolve().name), depth_unit)
@@ -54,6 +56,7 @@ def train(
     """Train a network, keeping the model with the best validation mIoU."""
     working_size, seconds = parse_size(size), parse_seconds(time_limit)
 
+    start_tensorflow()
     from keras_msf import runs
     from keras_msf.data.records import Records
     from keras_msf.training import recipes, trainer
@@ -91,6 +94,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model at the labels' own resolution."""
+    start_tensorflow()
     from keras_msf.data.records import Records
     from keras_msf.inference import evaluation
     from keras_msf.inference.segmenter import Segmenter

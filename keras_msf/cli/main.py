@@ -1,6 +1,5 @@
 """The entry point. Commands import TensorFlow only once they need it."""
 
-import os
 import sys
 
 import typer
@@ -28,7 +27,6 @@ for command in (
 
 
 def main() -> None:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
         app(prog_name="msf")
     except (InputError, OSError) as error:

@@ -88,5 +88,6 @@ def render_rooms(out: str | os.PathLike[str], count: int = 240, size: tuple[int,
                 storage.write_bytes(staged / part / f"{room.name}.png", encode_png(pixels))
             names.append(room.name)
         (staged / "classes.txt").write_text("\n".join(CLASSES) + "\n")
-        (staged / "test.txt").write_text("\n".join(names[count - count // 10 :]) + "\n")
+        if test := names[count - count // 10 :]:
+            (staged / "test.txt").write_text("\n".join(test) + "\n")
     return folder

@@ -53,7 +53,7 @@ def write_saved_model(network: SegmentationNetwork, path: Path) -> None:
     description = json.dumps(network.info.to_json())
 
     # One traced function, so that both signatures share one copy of the network's graph.
-    @tf.function(input_signature=[frame_specs(uses_depth)], autograph=False)  # type: ignore[untyped-decorator]
+    @tf.function(input_signature=[frame_specs(uses_depth)], autograph=False)
     def label(frames: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         if uses_depth:
             aligned = tf.reduce_all(tf.shape(frames["rgb"])[:3] == tf.shape(frames["depth"]))

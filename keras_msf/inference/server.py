@@ -28,10 +28,7 @@ _LONGEST_DEADLINE_SECONDS = 3600
 _LONGEST_MESSAGE = 1024
 
 
-class _Service(
-    prediction_service_pb2_grpc.PredictionServiceServicer,  # type: ignore[misc]
-    model_service_pb2_grpc.ModelServiceServicer,  # type: ignore[misc]
-):
+class _Service(prediction_service_pb2_grpc.PredictionServiceServicer, model_service_pb2_grpc.ModelServiceServicer):
     def __init__(self, model: SavedModelBackend, name: str, version: int) -> None:
         self._model = model
         self._spec: dict[str, Any] = {"name": name, "version": {"value": version}}

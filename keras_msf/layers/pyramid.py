@@ -71,11 +71,11 @@ class MPM(keras.Layer):
         self.project.build((*input_shape[:3], channels + self.parts * (1 + len(self.rates)) * branch_width))
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
-        outputs = [
-            pyramid(x[:, :, :, start:end], training=training)
-            for pyramid, start, end in zip(self.pyramids, self._edges, self._edges[1:], strict=False)
-        ]
-        return self.project(ops.concatenate([x, *outputs], axis=-1), training=training)
+        joined = x
+        for pyramid, start, end in zip(self.pyramids, self._edges, self._edges[1:], strict=False):
+            # In pairs, because XNNPACK joins at most five maps at once.
+            joined = ops.concatenate([joined, pyramid(x[:, :, :, start:end], training=training)], axis=-1)
+        return self.project(joined, training=training)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:3], self.filters)

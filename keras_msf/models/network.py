@@ -152,4 +152,5 @@ class SegmentationNetwork(keras.Model):
         check_format_version(config, FORMAT_VERSION, "The model")
         arguments = {key: value for key, value in config.items() if key not in ("format_version", "colours")}
         # The saved weights follow, so nothing is downloaded.
-        return cls(**arguments | {"classes": Classes.from_json(config), "weights": None})
+        arguments |= {"classes": Classes.from_json(config), "weights": None}
+        return cls(**arguments)

@@ -57,7 +57,7 @@ _QUICK_VGG: dict[str, Any] = {"learning_rate": 8e-3, "backbone_rate": 0.1, **_QU
 _PAPER_VGG: dict[str, Any] = {"steps": 40_000, "optimizer": "sgd", "weight_decay": 5e-4, "class_weight_power": 1.0}
 _TABLE = {
     "cpu": [
-        Recipe("msfnet", Size(320, 240), 4, epochs=10, backbone="resnet18", **_QUICK_MSFNET),
+        Recipe("msfnet", Size(320, 240), 8, epochs=15, backbone="resnet18", **_QUICK_MSFNET),
         Recipe("rt-segnet", Size(384, 288), 4, epochs=20, **_QUICK_VGG),
         Recipe("segnet", Size(256, 192), 4, epochs=10, **_QUICK_VGG),
     ],

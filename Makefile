@@ -1,0 +1,8 @@
+.PHONY: demo test lint lock
+
+demo test lint:
+	python3 run.py $@
+
+# Needs uv.
+lock:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -o requirements.lock

@@ -1,0 +1,22 @@
+"""Keeping TensorFlow's own logging out of the command line's output."""
+
+import os
+
+
+def start_tensorflow() -> None:
+    """Import TensorFlow silently, unless the user has chosen a log level."""
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        return
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    # Its libraries log as they load, before they read that setting.
+    standard_error = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), 2)
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+    tf.get_logger().setLevel("ERROR")

@@ -1,0 +1,83 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_msf
+from keras_msf.cli.arguments import parse_seconds
+from tests.support import ROOT, msf
+
+
+def test_the_demo_learns_and_leaves_pictures(demo):
+    done = msf("evaluate", demo / "export/model_int8.tflite", demo / "records", "--json")
+    scores = json.loads(done.stdout)
+    assert (scores["split"], scores["frames"]) == ("test", 24)
+    # Calling everything wall scores under 0.1.
+    assert scores["miou"] > 0.5
+    assert Image.open(demo / "comparison.png").size == (4 * 160, 6 * 120)
+    assert len(list((demo / "predictions/overlays").iterdir())) == 6
+
+
+def test_prepare_prints_json_alone(rooms, tmp_path):
+    done = msf("prepare", rooms, "--depth-unit", "mm", "--json", cwd=tmp_path)
+    test = json.loads(done.stdout)["splits"]["test"]
+    labels = np.asarray(Image.open(rooms / "labels/room0011.png"))
+    assert (test["frames"], test["class_pixels"]["floor"]) == (1, np.count_nonzero(labels == 1))
+    assert (tmp_path / "tfrecords/rooms/manifest.json").is_file()
+
+
+def test_predict_labels_what_it_can_and_names_the_rest(demo, rooms, tmp_path):
+    (rooms / "rgb/room0002.png").write_bytes(b"broken")
+    model, depth = demo / "export/model.tflite", ("--depth", rooms / "depth", "--depth-unit", "mm")
+    done = msf("predict", model, rooms / "rgb", *depth, "--out", tmp_path / "out")
+    assert done.returncode == 2
+    assert "1 of 12 frames were not labelled:\n  room0002.png" in done.stderr
+    rgb, counts = (np.asarray(Image.open(rooms / part / "room0007.png")) for part in ("rgb", "depth"))
+    labels = Image.open(tmp_path / "out/labels/room0007.png")
+    assert labels.mode == "L"
+    np.testing.assert_array_equal(labels, keras_msf.Segmenter(model, "mm")(rgb, counts).labels)
+
+
+def test_predict_never_writes_over_a_datasets_labels(demo, rooms, tmp_path):
+    truth = shutil.copy(rooms / "labels/room0000.png", tmp_path)
+    depth = ("--depth", rooms / "depth", "--depth-unit", "mm")
+    done = msf("predict", demo / "export/model.tflite", rooms / "rgb", *depth, "--out", rooms)
+    assert (done.returncode, "already holds other files" in done.stderr) == (2, True)
+    np.testing.assert_array_equal(Image.open(rooms / "labels/room0000.png"), Image.open(truth))
+
+
+def test_serve_answers_and_stops_cleanly(demo, room):
+    command = [sys.executable, "-m", "keras_msf", "serve", demo / "export", "--port", "0", "--name", "rooms"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as process:
+        try:
+            url = process.stdout.readline().split()[-1]
+            assert url.startswith("grpc://127.0.0.1:")
+            assert np.mean(keras_msf.Segmenter(url)(room.rgb, room.depth).labels == room.labels) > 0.7
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train nowhere --out run", "holds no records"),
+        ("train nowhere --out run --time-limit soon", "not a length of time"),
+        ("export nowhere --out out --frame-size 640", "not a size"),
+        ("predict nowhere.tflite nothing.png --out out", "does not exist"),
+    ],
+)
+def test_a_mistake_is_a_short_message_and_status_two(arguments, message, tmp_path):
+    done = msf(*arguments.split(), cwd=tmp_path)
+    assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (2, "", [])
+    assert message in done.stderr
+    assert len(done.stderr.splitlines()) == 1
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("90s", 90), ("40m", 2400), ("1.5h", 5400)])
+def test_time_limits(text, seconds):
+    assert parse_seconds(text) == seconds

@@ -1,0 +1,163 @@
+import io
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from PIL import Image
+
+import keras_msf as msf
+from benchmarks.deployment import outside_xnnpack
+from keras_msf.export import exporter, verification
+from keras_msf.frames.decoding import encode_png
+from keras_msf.inference.backends.saved_model import SavedModelBackend
+from keras_msf.inference.graph_check import check_operations
+from keras_msf.layers import ConvBlock
+from tests.support import perturb, random_frames
+
+TFLITE_FILES = ["model.tflite", "model_int8.tflite"]
+
+
+@pytest.fixture(scope="module")
+def saved_model(demo):
+    return SavedModelBackend(demo / "export/saved_model/1")
+
+
+def test_signatures_follow_the_contract(saved_model):
+    def described(tensors):
+        return {name: (tf.as_dtype(t.dtype).name, [d.size for d in t.tensor_shape.dim]) for name, t in tensors.items()}
+
+    maps, strings = ("uint8", [-1, -1, -1]), ("string", [-1])
+    assert {name: (described(s.inputs), described(s.outputs)) for name, s in saved_model.signatures.items()} == {
+        "serving_default": (
+            {"rgb": ("uint8", [-1, -1, -1, 3]), "depth": ("float32", [-1, -1, -1])},
+            {"labels": maps, "confidence": maps},
+        ),
+        "encoded": ({"rgb_bytes": strings, "depth_bytes": strings}, {"labels_bytes": strings}),
+        "info": ({"index": ("int32", [-1])}, {"info": strings}),
+    }
+
+
+def test_any_batch_and_size_gives_the_keras_models_answer(saved_model, demo):
+    frames = random_frames(3, 47, 85)
+    probabilities = tf.nn.softmax(msf.load_model(demo / "run")(frames)).numpy()
+    outputs = saved_model.run(frames)
+    assert np.mean(outputs["labels"] == probabilities.argmax(-1)) >= 0.999
+    assert np.abs(outputs["confidence"] - 255 * probabilities.max(-1)).max() < 0.55
+
+
+def test_info_answers_each_row(saved_model):
+    first, second = map(json.loads, saved_model.call("info", {"index": [0, 7]})["info"])
+    assert first == second
+    assert (first["classes"][:2], first["depth"]) == (["wall", "floor"], "required")
+    assert first["working_size"] == {"width": 96, "height": 72}
+
+
+def test_encoded_takes_mixed_formats_and_sizes_and_empty_depth(saved_model, room):
+    jpeg = io.BytesIO()
+    Image.fromarray(room.rgb[:50, :70]).save(jpeg, "JPEG")
+    depth = encode_png(np.rint(room.depth * 1000).astype("uint16"))
+    request = {"rgb_bytes": [encode_png(room.rgb), jpeg.getvalue()], "depth_bytes": [depth, b""]}
+    pictures = saved_model.call("encoded", request)["labels_bytes"]
+    raw = [(room.rgb, room.depth), (np.asarray(Image.open(jpeg)), np.zeros((50, 70), "float32"))]
+    for picture, (rgb, metres) in zip(pictures, raw, strict=True):
+        wanted = saved_model.run({"rgb": rgb[None], "depth": metres[None]})["labels"][0]
+        np.testing.assert_array_equal(Image.open(io.BytesIO(picture)), wanted)
+
+
+def test_encoded_refuses_what_it_would_misread(saved_model, room):
+    rgb, huge = encode_png(room.rgb), encode_png(np.zeros((5001, 5000), bool))
+    for rgb_bytes, depth_bytes, message in [
+        ([rgb], [encode_png(room.labels)], "16-bit grey PNG"),
+        ([rgb], [encode_png(np.ones((4, 4), "uint16"))], "size of rgb"),
+        ([rgb], [b"", b""], "equally many"),
+        ([b"GIF89a" + bytes(40)], [b""], "JPEG or PNG"),
+        ([huge], [b""], "over the limit"),
+    ]:
+        with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+            saved_model.call("encoded", {"rgb_bytes": rgb_bytes, "depth_bytes": depth_bytes})
+
+
+@pytest.mark.parametrize("name", TFLITE_FILES)
+def test_litert_alone_runs_the_file(demo, room, keras_segmenter, name):
+    runner = Interpreter(str(demo / "export" / name)).get_signature_runner("serving_default")
+    outputs = runner(rgb=room.rgb[None], depth=room.depth[None])
+    assert {key: (value.dtype, value.shape) for key, value in outputs.items()} == dict.fromkeys(
+        ("labels", "confidence"), ("uint8", (1, 120, 160))
+    )
+    wanted = keras_segmenter(room.rgb, room.depth)
+    assert np.mean(outputs["labels"] == wanted.labels) >= (0.97 if "int8" in name else 0.999)
+    assert np.abs(outputs["confidence"].astype(int) - wanted.confidence).mean() < (5 if "int8" in name else 0.01)
+    for hole in (np.nan, np.inf):
+        depth = np.where(room.depth == 0, hole, room.depth).astype("float32")
+        np.testing.assert_array_equal(runner(rgb=room.rgb[None], depth=depth[None])["labels"], outputs["labels"])
+
+
+@pytest.mark.parametrize("name", TFLITE_FILES)
+def test_the_network_runs_on_xnnpack(demo, name):
+    at_the_edges = {"ARG_MAX", "CAST", "GREATER", "LESS", "LOGICAL_AND", "RESIZE_NEAREST_NEIGHBOR", "SELECT_V2"}
+    assert {"ARG_MAX"} <= set(outside_xnnpack(demo / "export" / name)) <= at_the_edges
+
+
+def test_int8_convolutions_are_integer(demo):
+    interpreter = Interpreter(str(demo / "export/model_int8.tflite"))
+    convolutions = [op for op in interpreter._get_ops_details() if "CONV" in op["op_name"]]
+    assert {op["result_types"][0] for op in convolutions} == {np.int8}
+
+
+def test_batch_norm_is_folded_out_of_the_saved_model(demo):
+    assert b"Rsqrt" not in (demo / "export/saved_model/1/saved_model.pb").read_bytes()
+
+
+def test_without_records_a_new_version_is_added_and_int8_is_skipped(tmp_path, capsys):
+    (tmp_path / "saved_model" / "9").mkdir(parents=True)
+    (tmp_path / "export.json").write_text("{}")
+    network = msf.SegNet(3, (40, 32), weights=None)
+    report = msf.export_model(network, tmp_path, frame_size=(51, 33))
+    assert list(report["files"]) == ["saved_model/10", "model.tflite"]
+    assert "int8 is skipped" in capsys.readouterr().err
+    assert set(SavedModelBackend(tmp_path / "saved_model/10").signatures["encoded"].inputs) == {"rgb_bytes"}
+    assert msf.Segmenter(tmp_path / "model.tflite")(np.zeros((20, 90, 3), "uint8")).labels.shape == (20, 90)
+
+
+def test_an_export_that_disagrees_is_not_put_in_place(tmp_path, monkeypatch):
+    network = msf.RTSegNet(5, (32, 32), weights=None)
+    perturb(network)
+    monkeypatch.setattr(ConvBlock, "fold", lambda block: block.conv.kernel.assign(-block.conv.kernel))
+    with pytest.raises(verification.ExportError, match="agrees with the Keras model on"):
+        msf.export_model(network, tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_int8_may_lose_only_so_much():
+    verification.require_small_loss("int8", 0.019, 2)
+    with pytest.raises(verification.ExportError, match=r"loses 2\.10 mIoU points"):
+        verification.require_small_loss("int8", 0.021, 2)
+
+
+def test_an_int8_file_of_another_model_is_never_left_beside_a_new_export(demo, tmp_path):
+    for name in (exporter.REPORT, exporter.INT8_FILE):
+        shutil.copy(demo / "export" / name, tmp_path)
+    with pytest.raises(msf.InputError, match="left from another model"):
+        msf.export_model(msf.SegNet(2, (32, 32), weights=None), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("operation", "name"),
+    [
+        (lambda path: tf.io.write_file(path, "text"), "WriteFile"),
+        (lambda path: tf.raw_ops.SaveV2(prefix=path, tensor_names=["a"], shape_and_slices=[""], tensors=[1]), "SaveV2"),
+        (lambda path: tf.numpy_function(print, [path], []), "PyFunc"),
+    ],
+)
+def test_a_saved_model_that_does_more_than_compute_is_refused(operation, name, tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec((), tf.string)], autograph=False)
+    def info(path):
+        operation(path)
+        return {"info": path}
+
+    tf.saved_model.save(tf.Module(), str(tmp_path), signatures={"info": info})
+    with pytest.raises(msf.InputError, match=name):
+        check_operations(tmp_path)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_msf as msf
+from keras_msf.frames import decoding
+from keras_msf.frames.depth import to_metres
+from keras_msf.frames.drawing import overlay
+from keras_msf.frames.frame import Size
+from tests.support import save
+
+
+def test_depth_becomes_metres_with_zero_for_holes():
+    assert to_metres(np.array([[1500, 0]], "uint16"), "mm").tolist() == [[pytest.approx(1.5), 0]]
+    assert to_metres(np.array([[2, np.nan, np.inf, -np.inf]]), None).tolist() == [[2, 0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "unit", "message"),
+    [
+        (1500, "uint16", None, "needs its unit"),
+        (1500, "float32", None, "mm is likely"),
+        (1.5, "float32", "mm", "m is likely"),
+        (100, "uint8", "mm", "cannot hold distances"),
+        (1500, "uint16", "feet", "Unknown depth unit"),
+        (1500, "uint16", -1, "Unknown depth unit"),
+    ],
+)
+def test_doubtful_depth_is_refused(value, dtype, unit, message):
+    with pytest.raises(msf.InputError, match=message):
+        to_metres(np.full((4, 4), value, dtype), unit)
+
+
+@pytest.mark.parametrize("text", ["640", "640x0", "-1x4", "640*480", "9000x9000"])
+def test_bad_sizes_are_refused(text):
+    with pytest.raises(msf.InputError):
+        Size.parse(text)
+
+
+def test_a_huge_image_is_refused_from_its_header(tmp_path):
+    Image.new("1", (6000, 5000)).save(tmp_path / "huge.png")
+    (tmp_path / "huge.png").write_bytes((tmp_path / "huge.png").read_bytes()[:100])
+    with pytest.raises(msf.InputError, match="6000x5000 is over the limit"):
+        decoding.read_rgb(tmp_path / "huge.png")
+
+
+def test_jpeg_masks_and_depth_given_as_colour_are_refused(tmp_path):
+    with pytest.raises(msf.InputError, match="alters ids"):
+        decoding.read_mask(save(tmp_path / "mask.jpg", np.zeros((4, 4), "uint8")))
+    with pytest.raises(msf.InputError, match="like a depth map"):
+        decoding.read_rgb(save(tmp_path / "depth.png", np.zeros((4, 4), "uint16")))
+
+
+def test_every_class_has_its_own_colour():
+    assert len(set(msf.Classes.of(255).colours)) == 255
+
+
+def test_overlay_blends_class_colours():
+    classes = msf.Classes(("a", "b"), ((200, 0, 0), (0, 0, 100)))
+    picture = overlay(np.full((1, 2, 3), 100, "uint8"), np.array([[0, 1]], "uint8"), classes)
+    assert picture.tolist() == [[[150, 50, 50], [50, 50, 100]]]

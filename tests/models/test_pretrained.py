@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+import keras_msf as msf
+from benchmarks.backbone_parity import ported_features, probe_image
+from tests.support import hub_weights
+
+# Means of the deepest map's first channels from timm itself; benchmarks/backbone_parity.py prints them.
+TIMM_MEANS = {
+    "resnet18": [1.71772, 0.22357, 0.0, 1.26981, 1.55727, 0.0],
+    "resnet50": [0.66062, 0.25048, 0.01426, 0.08872, 0.3111, 0.0],
+    "vgg16": [0.0, 0.55106, 0.78286, 0.0, 0.0, 0.0],
+}
+
+
+@pytest.mark.parametrize("architecture", TIMM_MEANS)
+def test_features_match_timm(architecture):
+    hub_weights(f"timm/{architecture}.tv_in1k")
+    means = ported_features(architecture, probe_image())[-1].mean((0, 1, 2))
+    np.testing.assert_allclose(means[:6], TIMM_MEANS[architecture], atol=3e-4)
+
+
+def test_a_local_file_fills_both_streams():
+    path = hub_weights("timm/resnet18.tv_in1k")
+    body = msf.MSFNet(2, (32, 32), "resnet18", weights=path).body
+    stem = load_file(path)["conv1.weight"].transpose(2, 3, 1, 0)
+    np.testing.assert_array_equal(body.get_layer("backbone_rgb_conv1").conv.kernel, stem)
+    np.testing.assert_allclose(body.get_layer("backbone_depth_conv1").conv.kernel, stem.sum(2, keepdims=True))
+
+
+@pytest.mark.parametrize(
+    ("tensor", "message"),
+    [("conv1.weight", "conv1 has shape"), ("other", "no conv1.weight"), ("layer3.2.conv1.weight", "also has")],
+)
+def test_another_networks_weights_are_refused(tensor, message, tmp_path):
+    save_file({tensor: np.zeros((8, 3, 3, 3), "float32")}, tmp_path / "other.safetensors")
+    with pytest.raises(msf.InputError, match=message):
+        msf.MSFNet(2, (32, 32), "resnet18", weights=tmp_path / "other.safetensors")
+
+
+def test_a_missing_or_pickled_file_is_refused(tmp_path):
+    with pytest.raises(msf.InputError, match="not a file"):
+        msf.SegNet(2, (32, 32), weights="weights/vgg.safetensors")
+    (tmp_path / "vgg.pth").write_bytes(b"\x80\x02}q\x00.")
+    with pytest.raises(msf.InputError, match="not a safetensors file"):
+        msf.SegNet(2, (32, 32), weights=tmp_path / "vgg.pth")

@@ -1,0 +1,67 @@
+"""Helpers that several test modules share."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+
+
+def shared(relative):
+    if not (SHARED / relative).exists():
+        pytest.skip(f"needs ../shared/{relative}")
+    return SHARED / relative
+
+
+def hub_weights(repository):
+    try:
+        return huggingface_hub.hf_hub_download(repository, "model.safetensors")
+    except Exception as error:
+        pytest.skip(f"needs {repository} from Hugging Face ({type(error).__name__})")
+
+
+def python(*arguments, cwd=ROOT, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    env = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    # Importing TensorFlow sets this, and a user's shell would not have it.
+    env.pop("TF_CPP_MIN_LOG_LEVEL", None)
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, check=False)
+
+
+def msf(*arguments, **options):
+    return python("-m", "keras_msf", *arguments, **options)
+
+
+def save(path, pixels, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(pixels).save(path, **options)
+    return path
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype("float32")
+
+
+def random_frames(batch, height, width, seed=0):
+    random = np.random.default_rng(seed)
+    return {
+        "rgb": random.integers(0, 256, (batch, height, width, 3), dtype="uint8"),
+        "depth": random.uniform(0.5, 6, (batch, height, width)).astype("float32"),
+    }
+
+
+def perturb(layer, seed=0):
+    """Move every weight off its starting value, so that zeros and ones hide nothing."""
+    random = np.random.default_rng(seed)
+    for variable in layer.weights:
+        value = variable.numpy()
+        variable.assign(
+            value * random.uniform(0.8, 1.2, value.shape) + (value == 0) * random.normal(0, 0.02, value.shape)
+        )
