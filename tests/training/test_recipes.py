@@ -55,7 +55,7 @@ def test_precision_suits_the_hardware(capability, flags, policy):
     assert policy_for(capability, flags) == policy
 
 
-@pytest.mark.parametrize("step_seconds", [0.1, 2])
+@pytest.mark.parametrize("step_seconds", [0.1, 2, *(3.3 + n / 100 for n in range(8))])
 def test_the_schedule_fits_a_time_limit_at_any_speed(step_seconds):
     now = SimpleNamespace(seconds=0.0)
     model = SimpleNamespace(optimizer=SimpleNamespace(), stop_training=False)
@@ -72,6 +72,7 @@ def test_the_schedule_fits_a_time_limit_at_any_speed(step_seconds):
             if model.stop_training:
                 break
         now.seconds += 8  # Validation.
-    assert 580 < now.seconds <= 605
+        schedule.on_epoch_end(0)
+    assert 580 < now.seconds <= 600
     assert (rates[0], max(rates)) == (0.1, 1)
     assert rates[-1] < 0.03
