@@ -29,7 +29,7 @@ def prepare(
     for class_id, (name, pixels) in enumerate(records.manifest.splits["train"].class_pixels.items()):
         print(f"{class_id:3}  {name:{width}}  {pixels:14,}  {records.class_weights[class_id]:6.2f}")
     counts = ", ".join(f"{frames} {split}" for split, frames in records.splits.items())
-    print(f"Wrote {counts} frames to {records.folder}")
+    print(f"Wrote {counts} {'RGB-D' if records.has_depth else 'RGB'} frames to {records.folder}")
 
 
 def train(

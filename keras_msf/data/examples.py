@@ -1,5 +1,6 @@
 """One frame as a `tf.train.Example`, in both directions."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +28,7 @@ class EncodedFrame:
     record: bytes
     size: Size
     label_histogram: Array
+    has_measured_depth: bool
 
 
 def _map_ids(sample: Sample, source: Source) -> Array:
@@ -55,6 +57,15 @@ def read_depth_counts(path: Path, unit: DepthUnit | None) -> tuple[Array, float]
     return np.rint(metres / scale).astype(np.uint16), scale
 
 
+def _stored_rgb(path: Path, rgb: Array) -> bytes:
+    """Keep a JPEG as it is, unless TensorFlow, which is stricter than Pillow, could not read it back."""
+    if decoding.is_upright_jpeg(path):
+        with suppress(tf.errors.InvalidArgumentError):
+            decode_rgb(content := path.read_bytes())
+            return content
+    return decoding.encode_png(rgb)
+
+
 def encode(sample: Sample, source: Source) -> EncodedFrame:
     """Read and check a sample's files."""
     rgb = decoding.read_rgb(sample.rgb)
@@ -63,7 +74,7 @@ def encode(sample: Sample, source: Source) -> EncodedFrame:
     example = tf.train.Example()
     fields = {
         "name": sample.name.encode(errors="replace"),
-        "rgb": sample.rgb.read_bytes() if decoding.is_upright_jpeg(sample.rgb) else decoding.encode_png(rgb),
+        "rgb": _stored_rgb(sample.rgb, rgb),
         "labels": decoding.encode_png(labels),
     }
     if sample.depth:
@@ -77,7 +88,8 @@ def encode(sample: Sample, source: Source) -> EncodedFrame:
     for name, content in fields.items():
         example.features.feature[name].bytes_list.value.append(content)
     histogram = np.bincount(labels.ravel(), minlength=256)
-    return EncodedFrame(example.SerializeToString(deterministic=True), Size.of(rgb), histogram)
+    measured = sample.depth is not None and bool(counts.any())
+    return EncodedFrame(example.SerializeToString(deterministic=True), Size.of(rgb), histogram, measured)
 
 
 def decode_rgb(content: tf.Tensor) -> tf.Tensor:

@@ -32,6 +32,7 @@ class _ShardWriter:
         self._source, self._folder, self._pool = source, folder, pool
         self.problems: list[str] = []
         self.sizes: Counter[Size] = Counter()
+        self.has_measured_depth = False
         self.balance = {split: ClassBalance(len(source.classes)) for split in SPLITS}
 
     def _try_encode(self, sample: Sample) -> examples.EncodedFrame | InputError:
@@ -46,6 +47,7 @@ class _ShardWriter:
                 self.problems.append(str(frame))
                 continue
             self.sizes[frame.size] += 1
+            self.has_measured_depth |= frame.has_measured_depth
             self.balance[split].add(frame.label_histogram)
             yield frame.record
 
@@ -91,11 +93,15 @@ def _write_shards(source: Source, folder: Path) -> Manifest:
     if depth := splits["train"][0].depth:
         # A missing unit would be the same complaint about every frame, and is known at once.
         examples.read_depth_counts(depth, source.depth_unit)
+    elif source.depth_unit is not None:
+        raise InputError("A depth unit is given, but there is no depth/ folder. Add the folder, or leave the unit out.")
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         writer = _ShardWriter(source, folder, pool)
         summaries = {split: writer.write_split(split, samples) for split, samples in splits.items() if samples}
     refuse_all(f"{len(writer.problems)} frames cannot be used:", writer.problems)
     _check_labels(summaries)
+    if depth and not writer.has_measured_depth:
+        raise InputError(f"Every image in {depth.parent} is all holes. Move that folder away to train on RGB alone.")
     contents = repr([source.classes.names, *(list(summary.shards) for summary in summaries.values())])
     return Manifest(
         layout=source.layout,

@@ -1,6 +1,7 @@
 """`msf export`: write everything to one side, check it, then put it in place."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from keras_msf.export import verification
 from keras_msf.export.saved_model import write_saved_model
 from keras_msf.export.tflite import TFLiteWriter
 from keras_msf.frames.classes import VOID
+from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Frame, Size
 from keras_msf.inference.backends.saved_model import SavedModelBackend
 from keras_msf.inference.segmenter import Segmenter
-from keras_msf.inference.versions import SAVED_MODEL_FOLDER, versions_in
+from keras_msf.inference.versions import SAVED_MODEL_FOLDER, check_saved_model_path, versions_in
 from keras_msf.models import SegmentationNetwork
 from keras_msf.models.loading import load_model
 from keras_msf.models.network import float32_policy
@@ -29,9 +31,14 @@ CALIBRATION_FRAMES, CHECK_FRAMES, RENDERED_FRAMES = 32, 48, 4
 
 def _remembered_records(model: Path) -> Records | None:
     description = runs.read_description(runs.keras_file(model).parent)
-    if description is None or not Path(description["records"]).is_dir():
+    if description is None:
         return None
-    return Records(description["records"])
+    with suppress(InputError):
+        records = Records(description["records"])
+        if records.manifest.fingerprint == description["records_fingerprint"]:
+            return records
+    progress.say(f"{description['records']} no longer holds the records that this run was trained on.")
+    return None
 
 
 def _check_frames(records: Records | None, size: Size) -> list[Frame]:
@@ -96,6 +103,7 @@ def export_model(
     `frame_size` is the camera's (width, height), for TFLite. `max_int8_loss` is in mIoU points.
     """
     folder = Path(out)
+    check_saved_model_path(folder)
     storage.check_output_folder(folder, REPORT)
     if records is not None:
         data: Records | None = records if isinstance(records, Records) else Records(records)

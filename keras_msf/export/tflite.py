@@ -11,10 +11,27 @@ import keras
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
+from keras_msf import layers
 from keras_msf.frames.frame import Array, Frame, Size
 from keras_msf.inference.backends.litert import INFO_ENTRY
 from keras_msf.inference.signature import frame_specs, label_frames
 from keras_msf.models import SegmentationNetwork
+
+_NARROWEST_RANGE = 0.05
+# Their sub-bands would be rounded many times over, and they are a small part of the work.
+_FLOAT_LAYERS = (layers.WaveletFusion, layers.DWTBlock, layers.NSCTPooling)
+
+
+def _widen_silent_ranges(calibrated: bytes) -> bytes:
+    """A layer that gave only zeros would get a scale near 1e-8, on which XNNPACK aborts the process."""
+    content = bytearray(calibrated)
+    graph = schema.Model.GetRootAs(content).Subgraphs(0)
+    for index in range(graph.TensorsLength()):
+        measured = graph.Tensors(index).Quantization()
+        if measured and measured.MaxLength() == 1:
+            # The array is a view of `content`.
+            measured.MaxAsNumpy()[0] = max(measured.Max(0), min(measured.Min(0), 0) + _NARROWEST_RANGE)
+    return bytes(content)
 
 
 class TFLiteWriter:
@@ -44,11 +61,13 @@ class TFLiteWriter:
     def write_float(self, path: Path) -> None:
         self._write(self._float_model, path)
 
-    def _outside_the_body(self) -> list[str]:
+    def _float_nodes(self) -> list[str]:
+        body = self._network.body
+        scopes = [f"/{body.name}/{layer.name}/" for layer in body.layers if isinstance(layer, _FLOAT_LAYERS)]
         graph = schema.Model.GetRootAs(self._float_model).Subgraphs(0)
         outputs = (graph.Operators(index).Outputs(0) for index in range(graph.OperatorsLength()))
         names = (graph.Tensors(output).Name().decode() for output in outputs)
-        return [name for name in names if f"/{self._network.body.name}" not in name]
+        return [name for name in names if f"/{body.name}" not in name or any(scope in name for scope in scopes)]
 
     def write_int8(self, path: Path, calibration: list[Frame]) -> None:
         """Quantise the body's weights and activations.
@@ -65,9 +84,10 @@ class TFLiteWriter:
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         converter.representative_dataset = inputs
         # The debugger is the converter's only public way to leave chosen nodes in float.
-        options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=self._outside_the_body())
+        options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=self._float_nodes())
         with warnings.catch_warnings(action="ignore"):
             debugger = tf.lite.experimental.QuantizationDebugger(
                 converter=converter, debug_dataset=inputs, debug_options=options
             )
+            debugger.calibrated_model = _widen_silent_ranges(debugger.calibrated_model)
             self._write(debugger.get_nondebug_quantized_model(), path)

@@ -2,6 +2,7 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
@@ -11,7 +12,7 @@ from keras_msf.frames.frame import Array, Size
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"})
 _FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
-_LOSSY_FORMATS = ("JPEG", "MPO")
+_LOSSY_FORMATS = ("JPEG", "MPO", "WEBP")
 
 
 def _load(path: Path) -> Image.Image:
@@ -33,12 +34,22 @@ def read_rgb(path: Path) -> Array:
     return np.asarray(image.convert("RGB"))
 
 
+def _has_grey_palette(image: Image.Image) -> bool:
+    palette = image.getpalette() or []
+    return palette[0::3] == palette[1::3] == palette[2::3]
+
+
 def read_mask(path: Path) -> Array:
     """Return the id of each pixel: grey values, or a palette's indices."""
     image = _load(path)
-    if image.format in _LOSSY_FORMATS:
-        raise InputError(f"{path} is a JPEG, which alters ids. Export the masks again as PNG.")
+    if image.format in _LOSSY_FORMATS or "jpeg" in str(image.info.get("compression")):
+        raise InputError(f"{path} is JPEG or WebP, whose compression alters ids. Export the masks again as PNG.")
     ids = np.asarray(image)
+    if image.mode == "P" and _has_grey_palette(image) and (np.asarray(image.convert("L")) != ids).any():
+        raise InputError(
+            f"{path} has a grey palette, and its greys and indices differ, so either could be the ids. "
+            "Save the ids as a plain grey PNG."
+        )
     if image.mode in ("RGB", "RGBA") and (ids[..., :3] == ids[..., :1]).all():
         ids = ids[..., 0]
     if ids.ndim != 2 or ids.dtype.kind == "f":
@@ -61,7 +72,7 @@ def is_upright_jpeg(path: Path) -> bool:
         return image.format == "JPEG" and image.mode == "RGB" and upright
 
 
-def encode_png(pixels: Array) -> bytes:
+def encode_png(pixels: Array, **options: Any) -> bytes:
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "PNG", compress_level=2)
+    Image.fromarray(pixels).save(buffer, "PNG", compress_level=2, **options)
     return buffer.getvalue()

@@ -2,12 +2,19 @@
 
 from pathlib import Path
 
+from keras_msf.frames.errors import InputError
+
 SAVED_MODEL_FOLDER = "saved_model"
 
 
 def versions_in(base: Path) -> dict[int, Path]:
     children = base.iterdir() if base.is_dir() else ()
     return {int(child.name): child for child in children if child.name.isdecimal()}
+
+
+def check_saved_model_path(path: Path) -> None:
+    if set(str(path)) & set("[*?"):
+        raise InputError(f"TensorFlow reads [, * and ? in a SavedModel's path as a pattern. Rename {path}.")
 
 
 def find_saved_model(path: Path) -> Path | None:

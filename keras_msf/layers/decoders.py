@@ -16,9 +16,15 @@ def _any_size(channels: int) -> Shape:
     return (None, None, None, channels)
 
 
-def _classifier(classes: int, kernel_size: int, dtype: Any) -> ConvBlock:
+def _classifier(classes: int, kernel_size: int, dtype: Any, name: str | None = None) -> ConvBlock:
     return ConvBlock(
-        classes, kernel_size, activation=None, use_norm=False, kernel_initializer="glorot_uniform", dtype=dtype
+        classes,
+        kernel_size,
+        activation=None,
+        use_norm=False,
+        kernel_initializer="glorot_uniform",
+        dtype=dtype,
+        name=name,
     )
 
 
@@ -127,7 +133,11 @@ class LightweightDecoder(keras.Layer):
             raise ValueError(f"LightweightDecoder takes {len(self.widths) - 1} maps; got {len(input_shape)}.")
         dtype = self.dtype_policy
         shape, *skip_shapes = reversed(input_shape)
-        self.blocks = [ConvBlock(width, dtype=dtype) for width in self.widths]
+        # The last two are linear: a ReLU on fewer channels than classes leaves no room for the rare ones.
+        self.blocks = [
+            *(ConvBlock(width, dtype=dtype) for width in self.widths[:-2]),
+            *(ConvBlock(width, activation=None, dtype=dtype) for width in self.widths[-2:]),
+        ]
         self.reducers = []
         for index, block in enumerate(self.blocks):
             block.build(shape)
@@ -138,7 +148,7 @@ class LightweightDecoder(keras.Layer):
                 reducer.build(skip_shape)
                 self.reducers.append(reducer)
                 shape = _any_size(2 * block.filters)
-        self.classifier = _classifier(self.classes, 1, dtype)
+        self.classifier = _classifier(self.classes, 1, dtype, "classifier")
         self.classifier.build(shape)
 
     def call(self, maps: list[Tensor], training: bool | None = None) -> Tensor:

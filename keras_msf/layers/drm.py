@@ -20,8 +20,10 @@ class DRM(keras.Layer):
     def build(self, input_shape: Shape) -> None:
         narrow = max(input_shape[-1] // self.reduction, 1)
         self.blocks = [
-            ConvBlock(filters, size, dtype=self.dtype_policy)
-            for filters, size in ((narrow, 1), (narrow, 3), (self.filters, 1))
+            ConvBlock(narrow, 1, dtype=self.dtype_policy),
+            ConvBlock(narrow, 3, dtype=self.dtype_policy),
+            # Linear, because a ReLU on so few channels loses too much.
+            ConvBlock(self.filters, 1, activation=None, dtype=self.dtype_policy),
         ]
         build_chain(self.blocks, input_shape)
 

@@ -50,7 +50,7 @@ class GatedFusion(AddFusion):
         super().build(input_shape)
         channels = input_shape[0][-1]
         gates, hidden = self.gated_maps * channels, max(channels // self.reduction, 8)
-        self.squeeze = keras.layers.Conv2D(hidden, 1, activation="relu", dtype=self.dtype_policy)
+        self.squeeze = keras.layers.Conv2D(hidden, 1, activation="leaky_relu", dtype=self.dtype_policy)
         self.squeeze.build((None, 1, 1, gates))
         self.excite = keras.layers.Conv2D(
             gates, 1, activation="sigmoid", kernel_initializer="zeros", dtype=self.dtype_policy
@@ -59,7 +59,9 @@ class GatedFusion(AddFusion):
 
     def gate(self, maps: list[Tensor], gain: float = 1.0) -> list[Tensor]:
         means = ops.concatenate([channel_means(x) for x in maps], axis=-1)
-        gates = ops.split(self.excite(self.squeeze(means)) * (2 * gain), len(maps), axis=-1)
+        # Unscaled, so many positive means swing the hidden units far below 0 within a few steps.
+        hidden = self.squeeze(means * (gain / means.shape[-1] ** 0.5))
+        gates = ops.split(self.excite(hidden) * (2 * gain), len(maps), axis=-1)
         return [x * gate for x, gate in zip(maps, gates, strict=True)]
 
     def get_config(self) -> dict[str, Any]:

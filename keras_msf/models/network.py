@@ -9,6 +9,7 @@ import numpy as np
 from keras import ops
 
 from keras_msf.frames.classes import Classes, ClassesLike
+from keras_msf.frames.depth import FARTHEST_METRES
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Size
 from keras_msf.frames.model_info import ModelInfo, check_format_version
@@ -21,7 +22,6 @@ _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
 # Of log(1 + metres) indoors. Holes, at 0 m, land well below every measurement.
 _LOG_DEPTH_MEAN, _LOG_DEPTH_DEVIATION = 1.25, 0.35
-_FARTHEST_METRES = 1e4
 
 
 def resize(x: Tensor, height: Any, width: Any, interpolation: str) -> Tensor:
@@ -103,7 +103,7 @@ class SegmentationNetwork(keras.Model):
                 raise InputError(f"{type(self).__name__} needs depth, and these frames have none. Use RTSegNet.")
             depth = resize(ops.cast(frames["depth"], "float32")[..., None], height, width, "nearest")
             # NaN fails both comparisons.
-            depth = ops.where(ops.logical_and(depth > 0, depth < _FARTHEST_METRES), depth, 0.0)
+            depth = ops.where(ops.logical_and(depth > 0, depth < FARTHEST_METRES), depth, 0.0)
             inputs.append((ops.log(1 + depth) - _LOG_DEPTH_MEAN) * (1 / _LOG_DEPTH_DEVIATION))
         return inputs
 

@@ -37,7 +37,8 @@ class Ranger(keras.optimizers.Optimizer):
 
     Every `sync_period` steps, slow weights move `slow_step_size` of the way to the model's weights and
     replace them. `rate_scales` multiplies the learning rate of variables whose path contains a key,
-    as in `{"backbone": 0.2}`. Other arguments are those of every Keras optimiser.
+    as in `{"backbone": 0.2}`; their weight decay stays as it is. Other arguments are those of every
+    Keras optimiser.
     """
 
     def __init__(

@@ -17,7 +17,8 @@ class Recipe:
 
     Class weights are the median-frequency weights to the power `class_weight_power`. With Ranger,
     pretrained layers learn at `backbone_rate` times the rate of the rest. That and `freeze_norm` apply
-    only where there are pretrained weights.
+    only where there are pretrained weights. Norms and the classifier learn at `norm_rate` times the rate,
+    which suits networks whose kernels start a hundred times smaller than those.
     """
 
     model: str
@@ -33,6 +34,7 @@ class Recipe:
     beta_2: float = 0.999
     weight_decay: float = 0.0
     backbone_rate: float = 1.0
+    norm_rate: float = 1.0
     freeze_norm: bool = False
     class_weight_power: float = 0.0
     precision: str = "auto"
@@ -53,7 +55,7 @@ class Recipe:
 # Sizes stand for a number of pixels: `choose_recipe` gives them the data's aspect ratio.
 _QUICK = {"beta_2": 0.99, "weight_decay": 0.01, "class_weight_power": 0.5}
 _QUICK_MSFNET: dict[str, Any] = {"learning_rate": 3e-3, "backbone_rate": 0.07, "freeze_norm": True, **_QUICK}
-_QUICK_VGG: dict[str, Any] = {"learning_rate": 8e-3, "backbone_rate": 0.1, **_QUICK}
+_QUICK_VGG: dict[str, Any] = {"learning_rate": 1.2e-3, "backbone_rate": 0.3, "norm_rate": 20.0, **_QUICK}
 _PAPER_VGG: dict[str, Any] = {"steps": 40_000, "optimizer": "sgd", "weight_decay": 5e-4, "class_weight_power": 1.0}
 _TABLE = {
     "cpu": [

@@ -26,8 +26,11 @@ class RunState:
 
     @classmethod
     def read(cls, checkpoint: Path) -> "RunState":
-        with zipfile.ZipFile(checkpoint) as archive:
-            return cls(**json.loads(archive.read(_STATE_ENTRY)))
+        try:
+            with zipfile.ZipFile(checkpoint) as archive:
+                return cls(**json.loads(archive.read(_STATE_ENTRY)))
+        except (zipfile.BadZipFile, KeyError) as error:
+            raise InputError(f"{checkpoint} is damaged, so the run cannot resume. Choose a new --out.") from error
 
 
 class RunKeeper(keras.callbacks.Callback):

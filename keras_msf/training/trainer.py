@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import tensorflow as tf
 from filelock import FileLock, Timeout
 
 from keras_msf import progress, runs, storage
@@ -31,11 +32,14 @@ def make_optimizer(recipe: Recipe) -> keras.optimizers.Optimizer:
         # The paper's decay goes through the momentum and Keras's does not; this gives the same pull.
         decay = recipe.weight_decay / (1 - _SGD_MOMENTUM)
         return keras.optimizers.SGD(recipe.learning_rate, _SGD_MOMENTUM, weight_decay=decay or None)
+    scales = dict.fromkeys(("/norm/", "classifier/"), recipe.norm_rate)
+    if recipe.weights != "none":
+        scales[BACKBONE_PREFIX] = recipe.backbone_rate
     return Ranger(
         recipe.learning_rate,
         beta_2=recipe.beta_2,
         weight_decay=recipe.weight_decay or None,
-        rate_scales={BACKBONE_PREFIX: recipe.backbone_rate} if recipe.weights != "none" else None,
+        rate_scales=scales,
     )
 
 
@@ -118,8 +122,10 @@ def train(records: Records, run: Path, recipe: Recipe) -> None:
         with FileLock(run / ".lock", timeout=0):
             earlier = runs.read_description(run)
             # A start that failed before its first epoch left nothing to protect.
-            if earlier and (run / runs.MODEL).exists():
+            if earlier and (run / runs.HISTORY).exists():
                 _check_same_run(run, earlier, description)
+                if not (run / runs.MODEL).exists():
+                    raise InputError(f"{run} has lost its {runs.MODEL}. Put it back, or choose a new --out.")
                 if earlier["finished"]:
                     progress.say(f"{run} has already finished.")
                     return
@@ -128,5 +134,9 @@ def train(records: Records, run: Path, recipe: Recipe) -> None:
             (run / runs.CHECKPOINT).unlink(missing_ok=True)
     except Timeout as error:
         raise InputError(f"Another process is training in {run}.") from error
+    except tf.errors.DataLossError as error:
+        raise InputError(f"A shard in {records.folder} is damaged. Copy or prepare it again.") from error
+    except tf.errors.ResourceExhaustedError as error:
+        raise InputError("Training ran out of memory. Lower --batch-size or --size.") from error
     finally:
         keras.config.set_dtype_policy(previous_policy)

@@ -5,11 +5,11 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import keras_msf
 from keras_msf.cli.arguments import parse_seconds
-from tests.support import ROOT, msf
+from tests.support import ROOT, msf, save
 
 
 def test_the_demo_learns_and_leaves_pictures(demo):
@@ -46,8 +46,25 @@ def test_predict_never_writes_over_a_datasets_labels(demo, rooms, tmp_path):
     truth = shutil.copy(rooms / "labels/room0000.png", tmp_path)
     depth = ("--depth", rooms / "depth", "--depth-unit", "mm")
     done = msf("predict", demo / "export/model.tflite", rooms / "rgb", *depth, "--out", rooms)
-    assert (done.returncode, "already holds other files" in done.stderr) == (2, True)
+    assert (done.returncode, "are not predictions" in done.stderr) == (2, True)
     np.testing.assert_array_equal(Image.open(rooms / "labels/room0000.png"), Image.open(truth))
+
+
+def test_predict_replaces_its_own_labels_but_not_corrected_ones(demo, rooms, tmp_path):
+    depth = ("--depth", rooms / "depth", "--depth-unit", "mm")
+    command = ("predict", demo / "export/model.tflite", rooms / "rgb/room0001.png", *depth, "--out", tmp_path / "out")
+    assert [msf(*command).returncode for _ in range(2)] == [0, 0]
+    path = tmp_path / "out/labels/room0001.png"
+    # An editor that keeps the file's notes.
+    notes = PngImagePlugin.PngInfo()
+    notes.add_text(*Image.open(path).text.popitem())
+    corrected = save(path, np.full((36, 48), 3, "uint8"), pnginfo=notes).read_bytes()
+    assert (msf(*command).returncode, path.read_bytes()) == (2, corrected)
+
+
+def test_predict_asks_once_for_the_depth_unit(demo, rooms, tmp_path):
+    done = msf("predict", demo / "export/model.tflite", rooms / "rgb", "--depth", rooms / "depth", "--out", tmp_path)
+    assert (done.returncode, done.stderr.count("needs its unit")) == (2, 1)
 
 
 def test_serve_answers_and_stops_cleanly(demo, room):
@@ -68,6 +85,7 @@ def test_serve_answers_and_stops_cleanly(demo, room):
         ("train nowhere --out run", "holds no records"),
         ("train nowhere --out run --time-limit soon", "not a length of time"),
         ("export nowhere --out out --frame-size 640", "not a size"),
+        ("export nowhere --out robot[1]", "as a pattern"),
         ("predict nowhere.tflite nothing.png --out out", "does not exist"),
     ],
 )

@@ -38,11 +38,22 @@ def test_records_hold_the_files_exactly(rooms, tmp_path, unit, metres_per_count)
 def test_float_depth_keeps_far_distances_and_marks_holes(rooms, tmp_path):
     metres = np.full((36, 48), 80.5, "float32")
     metres[0, :3] = np.nan, np.inf, -1
+    metres[8:, :24], metres[8:, 24:] = 1e10, 65504  # Backgrounds, as renderers write them.
     for path in list((rooms / "depth").iterdir()):
         path.unlink()
         save(path.with_suffix(".tiff"), metres)
     depth = next(msf.prepare(rooms, tmp_path / "records").frames("val")).depth
     assert depth[0, :4].tolist() == [0, 0, 0, pytest.approx(80.5)]
+    assert not depth[8:].any()
+
+
+def test_a_jpeg_that_only_pillow_reads_is_still_usable(rooms, tmp_path):
+    photo = rooms / "rgb" / "room0011.jpg"
+    Image.open(photo.with_suffix(".png")).save(photo)
+    photo.with_suffix(".png").unlink()
+    photo.write_bytes(photo.read_bytes()[:-2] + bytes(64))
+    frame = next(msf.prepare(rooms, tmp_path / "records", "mm").frames("test"))
+    np.testing.assert_array_equal(frame.rgb, Image.open(photo))
 
 
 def test_camvid_weights_are_the_published_ones():
@@ -102,6 +113,7 @@ def test_files_as_people_save_them_give_the_same_records(rooms, small_records, t
     exif[0x0112] = 6
     sideways = Image.open(rooms / "rgb" / "room0005.png").transpose(Image.Transpose.ROTATE_90)
     sideways.save(rooms / "rgb" / "room0005.png", exif=exif)
+    (rooms / "depth").rename(rooms / "Depth")
     assert msf.prepare(rooms, tmp_path / "again", "mm").manifest == small_records.manifest
 
 
@@ -131,6 +143,8 @@ def fill(path, value, dtype="uint8", shape=(36, 48)):
         (lambda root: fill(root / "labels/room0003.png", 1, shape=(18, 24)), "is 24x18, but"),
         (lambda root: fill(root / "labels/room0011.png", 255), "test split is void"),
         (lambda root: [fill(path, [0, 255] * 24) for path in (root / "labels").iterdir()], "change 255 to 1"),
+        (lambda root: (root / "depth").rename(root / "depths"), "no depth/ folder"),
+        (lambda root: [fill(path, 0, "uint16") for path in (root / "depth").iterdir()], "is all holes"),
         (lambda root: fill(root / "depth/room0003.png", 90), "room0003.png is 8-bit"),
         (lambda root: fill(root / "depth/room0003.png", 3, "uint16"), "m is likely"),
         (lambda root: shutil.copy(root / "rgb/room0003.png", root / "rgb/room0003.jpg"), "name the same frame"),

@@ -11,6 +11,7 @@ from PIL import Image
 import keras_msf as msf
 from benchmarks.deployment import outside_xnnpack
 from keras_msf.export import exporter, verification
+from keras_msf.export.tflite import TFLiteWriter
 from keras_msf.frames.decoding import encode_png
 from keras_msf.inference.backends.saved_model import SavedModelBackend
 from keras_msf.inference.graph_check import check_operations
@@ -101,10 +102,11 @@ def test_the_network_runs_on_xnnpack(demo, name):
     assert {"ARG_MAX"} <= set(outside_xnnpack(demo / "export" / name)) <= at_the_edges
 
 
-def test_int8_convolutions_are_integer(demo):
+def test_only_the_transforms_convolutions_stay_float(demo):
     interpreter = Interpreter(str(demo / "export/model_int8.tflite"))
     convolutions = [op for op in interpreter._get_ops_details() if "CONV" in op["op_name"]]
-    assert {op["result_types"][0] for op in convolutions} == {np.int8}
+    # Two in each of five fusions, and four in each of two poolings.
+    assert sum(op["result_types"][0] != np.int8 for op in convolutions) == 18 < len(convolutions) / 5
 
 
 def test_batch_norm_is_folded_out_of_the_saved_model(demo):
@@ -131,10 +133,29 @@ def test_an_export_that_disagrees_is_not_put_in_place(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_int8_survives_a_layer_that_never_fires(small_records, tmp_path):
+    network = msf.RTSegNet(small_records.classes, (32, 32), weights=None)
+    network.body.get_layer("backbone_vgg_19").norm.beta.assign(np.full(512, -100.0))
+    writer = TFLiteWriter(network.folded(), small_records.frame_size, tmp_path / "scratch")
+    writer.write_int8(tmp_path / "model.tflite", list(small_records.frames("val")))
+    scales = [tensor["quantization"][0] for tensor in Interpreter(str(tmp_path / "model.tflite")).get_tensor_details()]
+    assert min(scale for scale in scales if scale) > 1e-4
+    assert "CONV_2D" not in outside_xnnpack(tmp_path / "model.tflite")
+
+
 def test_int8_may_lose_only_so_much():
     verification.require_small_loss("int8", 0.019, 2)
     with pytest.raises(verification.ExportError, match=r"loses 2\.10 mIoU points"):
         verification.require_small_loss("int8", 0.021, 2)
+
+
+def test_a_run_does_not_take_other_records_for_its_own(demo, small_records, tmp_path, capsys):
+    assert exporter._remembered_records(demo / "run").splits["test"] == 24
+    description = json.loads((demo / "run/run.json").read_text()) | {"records": str(small_records.folder)}
+    (tmp_path / "run.json").write_text(json.dumps(description))
+    (tmp_path / "model.keras").touch()
+    assert exporter._remembered_records(tmp_path) is None
+    assert "no longer holds" in capsys.readouterr().err
 
 
 def test_an_int8_file_of_another_model_is_never_left_beside_a_new_export(demo, tmp_path):

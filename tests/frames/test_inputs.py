@@ -44,9 +44,24 @@ def test_a_huge_image_is_refused_from_its_header(tmp_path):
         decoding.read_rgb(tmp_path / "huge.png")
 
 
-def test_jpeg_masks_and_depth_given_as_colour_are_refused(tmp_path):
+@pytest.mark.parametrize(("name", "options"), [("a.jpg", {}), ("a.webp", {}), ("a.tif", {"compression": "jpeg"})])
+def test_lossy_masks_are_refused(name, options, tmp_path):
     with pytest.raises(msf.InputError, match="alters ids"):
-        decoding.read_mask(save(tmp_path / "mask.jpg", np.zeros((4, 4), "uint8")))
+        decoding.read_mask(save(tmp_path / name, np.zeros((8, 8), "uint8"), **options))
+
+
+def test_a_grey_palette_is_read_only_where_it_agrees_with_its_indices(tmp_path):
+    mask = Image.fromarray(np.array([[0, 1]], "uint8"))
+    mask.putpalette([0, 0, 0, 1, 1, 1])
+    mask.save(tmp_path / "mask.png")
+    assert decoding.read_mask(tmp_path / "mask.png").tolist() == [[0, 1]]
+    mask.putpalette([0, 0, 0, 4, 4, 4])
+    mask.save(tmp_path / "mask.png")
+    with pytest.raises(msf.InputError, match="either could be the ids"):
+        decoding.read_mask(tmp_path / "mask.png")
+
+
+def test_depth_given_as_colour_is_refused(tmp_path):
     with pytest.raises(msf.InputError, match="like a depth map"):
         decoding.read_rgb(save(tmp_path / "depth.png", np.zeros((4, 4), "uint16")))
 

@@ -1,3 +1,6 @@
+import shutil
+import socket
+
 import numpy as np
 import pytest
 
@@ -55,6 +58,20 @@ def test_damaged_models_are_named(name, tmp_path):
     (tmp_path / name).write_bytes(b"not a model")
     with pytest.raises(msf.InputError, match=r"damaged|cannot be loaded"):
         msf.Segmenter(tmp_path if name.endswith(".pb") else tmp_path / name)
+
+
+def test_a_saved_model_without_its_variables_is_named(demo, tmp_path):
+    shutil.copy(demo / "export/saved_model/1/saved_model.pb", tmp_path)
+    with pytest.raises(msf.InputError, match="damaged"):
+        msf.Segmenter(tmp_path)
+
+
+def test_a_local_server_is_reached_past_a_proxy(server):
+    with socket.socket() as deaf_proxy:
+        deaf_proxy.bind(("127.0.0.1", 0))
+        proxy = {"grpc_proxy": f"http://127.0.0.1:{deaf_proxy.getsockname()[1]}", "no_grpc_proxy": "", "no_proxy": ""}
+        done = python("-c", f"import keras_msf; print(keras_msf.Segmenter({server.url!r}).classes[0])", **proxy)
+    assert done.stdout == "wall\n"
 
 
 def test_tflite_and_help_import_no_tensorflow(demo):

@@ -44,6 +44,20 @@ def test_an_interrupted_run_resumes_and_is_then_left_alone(small_records, recipe
     assert len(starts) == 4
     assert sorted(path.name for path in run.glob("[!.]*")) == ["history.csv", "model.keras", "run.json"]
 
+    (run / "model.keras").unlink()
+    with pytest.raises(msf.InputError, match="has lost its model"):
+        trainer.train(small_records, run, recipe)
+
+
+def test_damaged_shards_and_checkpoints_are_named(small_records, recipe, tmp_path):
+    shard = next(small_records.folder.glob("train-*"))
+    shard.write_bytes(shard.read_bytes()[:-100] + bytes(100))
+    with pytest.raises(msf.InputError, match=r"A shard in .* is damaged"):
+        trainer.train(small_records, tmp_path / "run", recipe)
+    (tmp_path / "run/checkpoint.keras").write_text("cut short")
+    with pytest.raises(msf.InputError, match="cannot resume"):
+        trainer.train(small_records, tmp_path / "run", recipe)
+
 
 def test_the_kept_model_is_the_best_on_validation(demo, demo_records):
     best = max(float(row["val_miou"]) for row in history(demo / "run"))

@@ -14,6 +14,8 @@ def read(root: Path) -> Source:
     if not (root / "classes.txt").is_file():
         raise InputError(f"{root} has no classes.txt. Write one class name a line, starting with id 0.")
     classes = read_classes(root / "classes.txt")
-    samples = pair_files(root / "rgb", root / MARKER, root / "depth" if (root / "depth").is_dir() else None)
+    # Depth is optional, so a Depth/ folder would otherwise be passed over without a word.
+    depth = next((path for path in sorted(root.iterdir()) if path.name.lower() == "depth" and path.is_dir()), None)
+    samples = pair_files(root / "rgb", root / MARKER, depth)
     id_table = {class_id: class_id for class_id in (*range(len(classes)), VOID)}
     return Source("plain", classes, id_table, read_splits(root, samples))

@@ -15,6 +15,7 @@ from keras_msf.frames.model_info import ModelInfo
 # The largest frame as RGB and float depth. gRPC's own limit of 4 MiB is below one HD frame.
 MESSAGE_LIMITS = [(f"grpc.max_{way}_message_length", 8 * MAX_PIXELS) for way in ("send", "receive")]
 _DEADLINE_SECONDS = 120
+_LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\]):\d+", re.IGNORECASE)
 
 
 class GrpcBackend:
@@ -25,7 +26,9 @@ class GrpcBackend:
         if not match:
             raise InputError(f"{url!r} is not a server's address. Write grpc://HOST:PORT/NAME.")
         self._url, self._name = url, match[2] or "msf"
-        self._stub = prediction_service_pb2_grpc.PredictionServiceStub(grpc.insecure_channel(match[1], MESSAGE_LIMITS))
+        # A proxy from the environment would look for this machine's server on its own loopback.
+        options = [*MESSAGE_LIMITS, ("grpc.enable_http_proxy", int(not _LOOPBACK.fullmatch(match[1])))]
+        self._stub = prediction_service_pb2_grpc.PredictionServiceStub(grpc.insecure_channel(match[1], options))
         self.info = ModelInfo.from_json(json.loads(self._call("info", {"index": np.zeros(1, np.int32)})["info"][0]))
 
     def _call(self, signature: str, inputs: dict[str, Array]) -> dict[str, Array]:

@@ -12,12 +12,14 @@ from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
 from keras_msf.frames.model_info import ModelInfo
 from keras_msf.inference.graph_check import check_operations
+from keras_msf.inference.versions import check_saved_model_path
 
 
 class SavedModelBackend:
     frame_size: Size | None = None
 
     def __init__(self, path: Path, threads: int | None = None) -> None:
+        check_saved_model_path(path)
         config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=threads or 0, allow_soft_placement=True)
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
@@ -26,7 +28,9 @@ class SavedModelBackend:
                 meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(path))
             self.signatures = {name: s for name, s in meta_graph.signature_def.items() if not name.startswith("__")}
             description = self.call("info", {"index": [0]})["info"][0]
-        except (DecodeError, KeyError, RuntimeError, tf.errors.OpError) as error:
+        except InputError:
+            raise
+        except (DecodeError, KeyError, RuntimeError, ValueError, tf.errors.OpError) as error:
             raise InputError(f"{path} is damaged, or was not written by msf export.") from error
         self.info = ModelInfo.from_json(json.loads(description))
 
