@@ -27,6 +27,8 @@ for command in (
 
 
 def main() -> None:
+    # Class names may not fit the terminal's encoding.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="msf")
     except (InputError, OSError) as error:

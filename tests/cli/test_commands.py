@@ -30,6 +30,12 @@ def test_prepare_prints_json_alone(rooms, tmp_path):
     assert (tmp_path / "tfrecords/rooms/manifest.json").is_file()
 
 
+def test_class_names_print_on_an_ascii_terminal(rooms, tmp_path):
+    (rooms / "classes.txt").write_text("café\nb\nc\nd\ne\nf", encoding="utf-8")
+    done = msf("prepare", rooms, "--depth-unit", "mm", cwd=tmp_path, PYTHONIOENCODING="ascii")
+    assert (done.returncode, "caf\\xe9" in done.stdout) == (0, True)
+
+
 def test_predict_labels_what_it_can_and_names_the_rest(demo, rooms, tmp_path):
     (rooms / "rgb/room0002.png").write_bytes(b"broken")
     model, depth = demo / "export/model.tflite", ("--depth", rooms / "depth", "--depth-unit", "mm")
