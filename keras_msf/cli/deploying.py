@@ -71,7 +71,7 @@ def serve(
 
 def demo(
     out: Annotated[Path, Option(help="The folder for everything that the demo makes.")] = Path("msf-demo"),
-    epochs: Annotated[int, Option(min=1, help="Passes over the training rooms.")] = 8,
+    epochs: Annotated[int, Option(min=1, help="Passes over the training rooms.")] = 12,
 ) -> None:
     """Render rooms, then train, export, serve and predict. Downloads nothing."""
     start_tensorflow()

@@ -67,6 +67,8 @@ class RunKeeper(keras.callbacks.Callback):
             writer.writerows(self._history)
         if not self.model.stop_training:
             self._save_checkpoint(RunState(steps, seconds, self._history))
+            # A slow disk may have used the rest of the time.
+            self._schedule.stop_if_spent()
         best = " (best)" if is_best else ""
         progress.say(f"Epoch {epoch + 1}: loss {row['loss']:.3f}, validation mIoU {row['val_miou']:.1%}{best}")
 

@@ -57,12 +57,12 @@ class BudgetSchedule(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.steps_done += 1
         self._last_step_ended = self._clock()
-        self._stop_if_spent()
+        self.stop_if_spent()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         # Validation may have used the time that was kept back, and one more step would need it again.
-        self._stop_if_spent()
+        self.stop_if_spent()
 
-    def _stop_if_spent(self) -> None:
+    def stop_if_spent(self) -> None:
         if self.spent >= 1:
             self.model.stop_training = True

@@ -1,5 +1,6 @@
 import csv
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
@@ -73,6 +74,17 @@ def test_a_folder_in_use_is_refused(small_records, recipe, tmp_path):
         trainer.train(small_records, small_records.folder, recipe)
     with FileLock(tmp_path / "run" / ".lock"), pytest.raises(msf.InputError, match="Another process"):
         trainer.train(small_records, tmp_path / "run", recipe)
+
+
+def test_a_slow_save_ends_a_timed_run_without_another_epoch(tmp_path, monkeypatch):
+    now = [0]
+    schedule = msf.BudgetSchedule(1.0, seconds=100, clock=lambda: now[-1])
+    keeper, model = RunKeeper(tmp_path, schedule, [{"val_miou": 1}]), SimpleNamespace(stop_training=False)
+    monkeypatch.setattr(keeper, "_save_checkpoint", lambda state: now.append(99))
+    for callback in (schedule, keeper):
+        callback.set_model(model)
+        callback.on_epoch_end(1, {"loss": 1, "val_miou": 0.5})
+    assert (now, model.stop_training) == ([0, 99], True)
 
 
 def test_a_diverging_loss_stops_the_run(tmp_path):
