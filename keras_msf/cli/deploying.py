@@ -1,6 +1,7 @@
 """`msf export`, `predict`, `serve` and `demo`."""
 
 import signal
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -61,12 +62,10 @@ def serve(
     from keras_msf.inference.server import Server
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Server(folder, port, name, host) as server:
+    # Nothing is printed on the way out: a supervisor may have closed the pipe once it had the address.
+    with suppress(KeyboardInterrupt), Server(folder, port, name, host) as server:
         print(f"Serving version {server.version} at {server.url}", flush=True)
-        try:
-            server.wait()
-        except KeyboardInterrupt:
-            print("Stopping")
+        server.wait()
 
 
 def demo(

@@ -81,6 +81,8 @@ def test_serve_answers_and_stops_cleanly(demo, room):
             assert url.startswith("grpc://127.0.0.1:")
             assert np.mean(keras_msf.Segmenter(url)(room.rgb, room.depth).labels == room.labels) > 0.7
         finally:
+            # As a supervisor may, once it has read the address.
+            process.stdout.close()
             process.terminate()
     assert process.returncode == 0
 
