@@ -1,4 +1,4 @@
-"""Compare the ported backbones' features with timm's. Needs `pip install timm`.
+"""Compare the ported backbones' features with their sources'. Needs `pip install timm transformers`.
 
 python benchmarks/backbone_parity.py
 """
@@ -6,7 +6,8 @@ python benchmarks/backbone_parity.py
 import keras
 import numpy as np
 
-from keras_msf.frames.frame import Array
+from keras_msf.frames.frame import Array, Size
+from keras_msf.models import dinov2
 from keras_msf.models.pretrained import Checkpoint
 from keras_msf.models.resnet import BLOCKS_PER_STAGE, ResNet, max_pool
 from keras_msf.models.vgg import MODULES, VGG16
@@ -34,7 +35,31 @@ def ported_features(architecture: str, image: Array) -> list[Array]:
     return [np.asarray(features) for features in keras.Model(inputs, maps)(image)]
 
 
-def main() -> None:
+def ported_tokens(architecture: str) -> Array:
+    """Return DINOv2's tokens for the probe image, cut to 9 by 6 patches."""
+    transformer = dinov2.DINOv2(architecture, Size(126, 84))
+    transformer.load(dinov2.open_checkpoint("dinov2", architecture))
+    return np.asarray(transformer.model(probe_image()[:, :84, :126]))
+
+
+def compare_with_transformers() -> None:
+    import torch
+    import transformers
+
+    for architecture, width in dinov2.WIDTHS.items():
+        source = transformers.Dinov2Model.from_pretrained(f"facebook/{architecture}", use_kernels=False).eval()
+        with torch.no_grad():
+            states = source(torch.tensor(probe_image()[:, :84, :126]).permute(0, 3, 1, 2), output_hidden_states=True)
+        taps = [torch.nn.functional.layer_norm(states.hidden_states[n][:, 1:], (width,), eps=1e-6) for n in dinov2.TAPS]
+        wanted = torch.cat(taps, -1).reshape(1, 6, 9, -1).numpy()
+        error = np.abs(ported_tokens(architecture) - wanted).max() / np.abs(wanted).max()
+        values = [round(float(value), 4) for value in wanted[0, 4, 7, :: width // 2]]
+        print(
+            f"{architecture}: largest relative error {error:.1e} over four depths; one of the source's tokens {values}"
+        )
+
+
+def compare_with_timm() -> None:
     import timm
     import torch
 
@@ -50,4 +75,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    compare_with_transformers()
+    compare_with_timm()

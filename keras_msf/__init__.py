@@ -15,9 +15,13 @@ if TYPE_CHECKING:
     from keras_msf.inference.evaluation import evaluate as evaluate
     from keras_msf.inference.segmenter import Segmenter as Segmenter
     from keras_msf.models import MSFNet as MSFNet
+    from keras_msf.models import MSFNetFast as MSFNetFast
+    from keras_msf.models import MSFNetLarge as MSFNetLarge
     from keras_msf.models import RTSegNet as RTSegNet
     from keras_msf.models import SegNet as SegNet
+    from keras_msf.models.fine_tuning import adapt as adapt
     from keras_msf.models.loading import load_model as load_model
+    from keras_msf.training.feature_cache import cache_features as cache_features
     from keras_msf.training.losses import SegmentationLoss as SegmentationLoss
     from keras_msf.training.metrics import MeanAccuracy as MeanAccuracy
     from keras_msf.training.metrics import MeanIoU as MeanIoU
@@ -26,7 +30,7 @@ if TYPE_CHECKING:
     from keras_msf.training.ranger import Ranger as Ranger
     from keras_msf.training.schedule import BudgetSchedule as BudgetSchedule
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "Augmentation": "data.augmentation",
@@ -34,6 +38,8 @@ _HOMES = {
     "Classes": "frames.classes",
     "InputError": "frames.errors",
     "MSFNet": "models",
+    "MSFNetFast": "models",
+    "MSFNetLarge": "models",
     "MeanAccuracy": "training.metrics",
     "MeanIoU": "training.metrics",
     "PixelAccuracy": "training.metrics",
@@ -43,6 +49,8 @@ _HOMES = {
     "SegNet": "models",
     "SegmentationLoss": "training.losses",
     "Segmenter": "inference.segmenter",
+    "adapt": "models.fine_tuning",
+    "cache_features": "training.feature_cache",
     "evaluate": "inference.evaluation",
     "export_model": "export.exporter",
     "load_model": "models.loading",

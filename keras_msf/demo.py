@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def run_demo(out: Path, epochs: int) -> Outcome:
     records = prepare(rooms, out / "records", depth_unit="mm")
 
     progress.say("2/4 Training MSFNet from scratch")
-    settings = {"size": _WORKING_SIZE, "weights": "none", "batch_size": 8, "epochs": epochs}
+    settings: dict[str, Any] = {"size": _WORKING_SIZE, "weights": "none", "batch_size": 8, "epochs": epochs}
     train(records, run, choose_recipe("quick", "msfnet", records.frame_size, has_gpu=False, **settings))
 
     progress.say("3/4 Exporting")

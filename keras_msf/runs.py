@@ -11,6 +11,7 @@ DESCRIPTION = "run.json"
 MODEL = "model.keras"
 HISTORY = "history.csv"
 CHECKPOINT = "checkpoint.keras"
+FEATURES = "features"
 
 
 def read_description(run: Path) -> dict[str, Any] | None:
@@ -22,7 +23,7 @@ def keras_file(model: Path) -> Path:
     """Return the `.keras` file that a run directory or file name stands for."""
     path = model / MODEL if model.is_dir() else model
     if not path.is_file():
-        raise InputError(f"There is no model at {path}. Give a run directory or a .keras file.")
+        raise InputError(f"There is no model at {path}. Give a preset (see msf models), run directory or .keras file.")
     if path.suffix != ".keras":
         raise InputError(f"{path} is not a Keras model. Give a run directory or a .keras file.")
     return path

@@ -1,6 +1,7 @@
 """Writing files so that a reader, or a crash, never meets half of one."""
 
 import json
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,12 @@ def staging_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=parent) as folder:
         yield Path(folder)
+
+
+def remove_staging_folders(parent: Path) -> None:
+    """Remove what a killed writer left. Only for a folder whose lock the caller holds."""
+    for folder in parent.glob(f"{_STAGING_PREFIX}*"):
+        shutil.rmtree(folder)
 
 
 @contextmanager

@@ -2,9 +2,11 @@ from pathlib import Path
 
 import keras
 import pytest
+from safetensors.numpy import save_file
 
 import keras_msf as msf
 from keras_msf.inference.server import Server
+from keras_msf.models import dinov2
 from tests import support
 
 
@@ -24,6 +26,17 @@ def rooms(tmp_path):
 @pytest.fixture
 def small_records(rooms, tmp_path):
     return msf.prepare(rooms, tmp_path / "records", "mm")
+
+
+@pytest.fixture
+def tiny_encoder(tmp_path, monkeypatch):
+    """Make DINOv2-S narrow and random, and put it in a user's folder, so that no hub is needed."""
+    tensors = support.random_dinov2(64)
+    (tmp_path / "encoders/dinov2-small").mkdir(parents=True)
+    save_file(tensors, tmp_path / "encoders/dinov2-small/model.safetensors")
+    monkeypatch.setenv("MSF_ENCODERS", str(tmp_path / "encoders"))
+    monkeypatch.setitem(dinov2.WIDTHS, "dinov2-small", 64)
+    return tensors
 
 
 @pytest.fixture(scope="session")

@@ -57,6 +57,20 @@ def random_frames(batch, height, width, seed=0):
     }
 
 
+def random_dinov2(width):
+    """Tensors with the names and layout of Hugging Face's Dinov2Model."""
+    patches = "embeddings.patch_embeddings.projection"
+    shapes = {f"{patches}.weight": (width, 3, 14, 14), f"{patches}.bias": (width,)}
+    shapes |= {"embeddings.cls_token": (1, 1, width), "embeddings.position_embeddings": (1, 1370, width)}
+    matrices = {f"attention.attention.{name}": (width, width) for name in ("query", "key", "value")}
+    matrices |= {"attention.output.dense": (width, width), "mlp.fc1": (4 * width, width), "mlp.fc2": (width, 4 * width)}
+    for block in (f"encoder.layer.{index}" for index in range(12)):
+        for name, shape in (matrices | {"norm1": (width,), "norm2": (width,)}).items():
+            shapes |= {f"{block}.{name}.weight": shape, f"{block}.{name}.bias": shape[:1]}
+        shapes |= {f"{block}.layer_scale{number}.lambda1": (width,) for number in (1, 2)}
+    return {name: 0.2 * noise(*shape, seed=seed) for seed, (name, shape) in enumerate(shapes.items())}
+
+
 def perturb(layer, seed=0):
     """Move every weight off its starting value, so that zeros and ones hide nothing."""
     random = np.random.default_rng(seed)

@@ -13,7 +13,7 @@ AnyModel = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="A run directory, .keras file, export directory, SavedModel, .tflite file or grpc://HOST:PORT/NAME.",
+        help="A preset, run directory, .keras file, export, SavedModel, .tflite file or grpc://HOST:PORT/NAME.",
     ),
 ]
 RecordsFolder = Annotated[Path, typer.Argument(metavar="RECORDS", help="A folder made by msf prepare.")]

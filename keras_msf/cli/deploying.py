@@ -7,26 +7,30 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from keras_msf import presets, progress
 from keras_msf.cli.arguments import AnyModel, DepthUnit, Threads, parse_size
 from keras_msf.cli.quiet import start_tensorflow
 
 
 def export(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A run directory or a .keras file.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="A preset, run directory or .keras file.")],
     out: Annotated[Path, Option(help="The export directory. Each export adds a SavedModel version.")],
     records: Annotated[Path | None, Option(help="Frames to calibrate and check on. By default, the run's.")] = None,
     frame_size: Annotated[
         str | None, Option(metavar="WxH", help="The camera's size, for TFLite. By default, the records'.")
     ] = None,
+    size: Annotated[
+        str | None, Option(metavar="WxH", help="Another working size. A smaller one is faster and less accurate.")
+    ] = None,
     max_int8_loss: Annotated[float, Option(min=0, help="The most mIoU points that int8 may lose.")] = 2.0,
 ) -> None:
     """Write a SavedModel and float and int8 TFLite files, each checked against the Keras model."""
-    size = parse_size(frame_size)
+    camera, working_size = parse_size(frame_size), parse_size(size)
 
     start_tensorflow()
     from keras_msf.export.exporter import export_model
 
-    report = export_model(model, out, records, size, max_int8_loss)
+    report = export_model(model, out, records, camera, max_int8_loss, working_size)
     for path, check in report["files"].items():
         score = f", validation mIoU {check['miou']:.1%}" if "miou" in check else ""
         print(f"{out / path}: agrees with Keras on {check['agreement']:.3%} of pixels{score}")
@@ -47,7 +51,12 @@ def predict(
     inputs = find_inputs(source, depth)
     if not model.lower().endswith(".tflite"):
         start_tensorflow()
-    predict_files(Segmenter(model, depth_unit=depth_unit, threads=threads), inputs, out)
+    segmenter = Segmenter(model, depth_unit=depth_unit, threads=threads)
+    # A preset's card fixes the unit. Other models' cameras are unknown.
+    in_millimetres = presets.find(model) and segmenter.info.uses_depth and depth and not depth_unit
+    if in_millimetres:
+        progress.say("Presets read 16-bit depth as millimetres. For another unit, give --depth-unit.")
+    predict_files(segmenter, inputs, out, "mm" if in_millimetres else None)
     print(f"Wrote {out / 'labels'} and {out / 'overlays'}")
 
 

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from keras_msf.cli.arguments import AnyModel, AsJson, DepthUnit, RecordsFolder, Threads, parse_seconds, parse_size
 from keras_msf.cli.quiet import start_tensorflow
+from keras_msf.frames.errors import InputError
 
 
 def prepare(
@@ -35,23 +36,27 @@ def prepare(
 def train(
     records: RecordsFolder,
     out: Annotated[Path, Option(help="The run directory. The same command again resumes it.")],
-    model: Annotated[
-        str | None, Option(help="msfnet, rt-segnet or segnet. By default msfnet with depth, else rt-segnet.")
-    ] = None,
+    model: Annotated[str | None, Option(help="A network from msf models. By default, msfnet-fast.")] = None,
+    init: Annotated[str | None, Option(metavar="MODEL", help="A preset, run or .keras file to fine-tune.")] = None,
     recipe: Annotated[str, Option(help="quick suits the hardware; paper is the paper's own.")] = "quick",
     backbone: Annotated[str | None, Option(help="For msfnet: resnet18, resnet34 or resnet50.")] = None,
-    weights: Annotated[str | None, Option(help="imagenet, none, a Hugging Face name or a .safetensors file.")] = None,
+    weights: Annotated[str | None, Option(help="A Hugging Face name, a folder or .safetensors file, or none.")] = None,
     size: Annotated[str | None, Option(metavar="WxH", help="The network's working size.")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the train split.")] = None,
     steps: Annotated[int | None, Option(help="Optimiser steps.")] = None,
     time_limit: Annotated[str | None, Option(help="Fit the schedule to this time, as in 90s, 40m or 2h.")] = None,
     batch_size: Annotated[int | None, Option(help="Frames a step.")] = None,
-    optimizer: Annotated[str | None, Option(help="ranger or sgd.")] = None,
+    optimizer: Annotated[str | None, Option(help="ranger, adamw or sgd.")] = None,
     learning_rate: Annotated[float | None, Option(help="The schedule's peak.")] = None,
-    weight_decay: Annotated[float | None, Option(help="Decoupled for ranger, L2 for sgd.")] = None,
+    weight_decay: Annotated[float | None, Option(help="L2 for sgd, and otherwise decoupled.")] = None,
     class_weight_power: Annotated[float | None, Option(help="0 for no weights, 1 for median frequency.")] = None,
     precision: Annotated[str | None, Option(help="auto, float32, mixed_bfloat16 or mixed_float16.")] = None,
     seed: Annotated[int | None, Option(help="For the starting weights, data order and augmentation.")] = None,
+    views: Annotated[
+        int | None, Option(help="Versions of each frame whose features are cached; 0 for no cache.")
+    ] = None,
+    cache: Annotated[Path | None, Option(help="Keep the cached features here, for other runs to share.")] = None,
+    train_on_val: Annotated[bool, Option("--train-on-val", help="Train on val too, and keep the last epoch.")] = False,
 ) -> None:
     """Train a network, keeping the model with the best validation mIoU."""
     working_size, seconds = parse_size(size), parse_seconds(time_limit)
@@ -59,15 +64,28 @@ def train(
     start_tensorflow()
     from keras_msf import runs
     from keras_msf.data.records import Records
-    from keras_msf.training import recipes, trainer
+    from keras_msf.models.loading import load_model
+    from keras_msf.training import allocator, recipes, trainer
     from keras_msf.training.precision import gpu_capability
 
     data = Records(records)
+    if init:
+        source = load_model(init, compile=False).info
+        if backbone or weights or model not in (None, source.network):
+            raise InputError(
+                f"--init keeps its {source.network} and weights. Leave out --model, --backbone and --weights."
+            )
+        model = source.network
+        working_size = working_size or recipes.fit_size(model, source.working_size, data.frame_size)
     chosen = recipes.choose_recipe(
         recipe,
-        model or ("msfnet" if data.has_depth else "rt-segnet"),
+        model or recipes.default_model(recipe, data.has_depth, backbone, weights),
         data.frame_size,
         has_gpu=gpu_capability() is not None,
+        frames=data.splits["train"],
+        init=init,
+        views=views,
+        train_on_val=train_on_val,
         backbone=backbone,
         weights=weights,
         size=working_size,
@@ -82,7 +100,9 @@ def train(
         precision=precision,
         seed=seed,
     )
-    trainer.train(data, out, chosen)
+    if chosen.views:
+        allocator.keep_freed_memory()
+    trainer.train(data, out, chosen, cache)
     print(f"The best model is {out / runs.MODEL}")
 
 

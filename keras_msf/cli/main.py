@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from keras_msf.cli import deploying, learning
+from keras_msf.cli import comparing, deploying, learning
 from keras_msf.frames.errors import InputError
 
 app = typer.Typer(
@@ -22,6 +22,8 @@ for command in (
     deploying.export,
     deploying.predict,
     deploying.serve,
+    comparing.bench,
+    comparing.models,
 ):
     app.command()(command)
 

@@ -26,12 +26,14 @@ def resize_planes(planes: Planes, height: tf.Tensor, width: tf.Tensor) -> Planes
 class Augmentation:
     """Zoom within `scale`, crop or pad, mirror, and change colours by up to the share `colour`.
 
-    A zoom is a change of lens, so depth keeps its values.
+    A zoom is a change of lens, so depth keeps its values. The share `poor_light` of frames also
+    become dark, tinted and noisy.
     """
 
     scale: tuple[float, float] = (0.9, 1.4)
     flip: bool = True
     colour: float = 0.2
+    poor_light: float = 0.0
 
     def __call__(self, planes: Planes, size: Size, seed: tf.Tensor) -> Planes:
         draws = tf.random.stateless_uniform((7,), seed)
@@ -49,10 +51,20 @@ class Augmentation:
             window = plane[start[0] : start[0] + size.height, start[1] : start[1] + size.width]
             if name == "rgb":
                 window = self._recolour(window, draws[4:])
+                window = self._dim(window, seed) if self.poor_light else window
             padding = [[before[0], after[0]], [before[1], after[1]], [0, 0]]
             window = tf.pad(window, padding, constant_values=_PADDING[name])
             result[name] = tf.reverse(window, tf.boolean_mask([1], [mirror]))
         return result
+
+    def _dim(self, rgb: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
+        draws = tf.random.stateless_uniform((6,), seed + 1)
+
+        def dim() -> tf.Tensor:
+            gain = (0.15 + 0.5 * draws[1]) * (0.85 + 0.3 * draws[3:])
+            return tf.clip_by_value(rgb * gain + 5 * draws[2] * tf.random.stateless_normal(tf.shape(rgb), seed), 0, 255)
+
+        return tf.cond(draws[0] < self.poor_light, dim, lambda: rgb)
 
     def _recolour(self, rgb: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
         brightness, contrast, saturation = tf.unstack(1 + self.colour * (2 * draws - 1))

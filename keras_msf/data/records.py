@@ -1,14 +1,16 @@
 """Reading prepared records, for `model.fit` or as NumPy frames."""
 
+import copy
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import tensorflow as tf
 
 from keras_msf.data import examples
 from keras_msf.data.augmentation import Augmentation, Planes, resize_planes
-from keras_msf.data.manifest import Manifest
+from keras_msf.data.manifest import Manifest, SplitSummary
 from keras_msf.frames.errors import InputError, check_choice, refuse_all
 from keras_msf.frames.frame import Frame, Size
 from keras_msf.frames.model_info import ModelInfo
@@ -37,6 +39,16 @@ class Records:
         faulty = [name for name, size in self.manifest.shards.items() if sizes.get(name) != size]
         refuse_all(f"{self.folder} has missing or damaged shards. Copy or prepare it again:", faulty)
 
+    def with_val_in_train(self) -> "Records":
+        """Return these records with the val frames added to train, for a last fit. Val scores then mean nothing."""
+        train, val = self.manifest.splits["train"], self.manifest.splits["val"]
+        pixels = {name: count + val.class_pixels[name] for name, count in train.class_pixels.items()}
+        both = SplitSummary(train.frames + val.frames, pixels, train.shards | val.shards)
+        merged = copy.copy(self)
+        merged.manifest = replace(self.manifest, splits=self.manifest.splits | {"train": both})
+        merged.splits = self.splits | {"train": both.frames}
+        return merged
+
     def check_split(self, split: str) -> None:
         check_choice("split", split, self.splits)
 
@@ -57,6 +69,7 @@ class Records:
         augmentation: Augmentation | None = _DEFAULT_AUGMENTATION,
         seed: int | None = None,
         drop_remainder: bool = False,
+        shuffle: bool = True,
     ) -> tf.data.Dataset:
         """Return one epoch of `({"rgb", "depth"}, labels)` batches; records without depth leave it out.
 
@@ -65,7 +78,7 @@ class Records:
         """
         training = split == "train"
         target = Size(*size) if size else self.frame_size
-        records = self._shuffled(split, seed) if training else tf.data.TFRecordDataset(self._shards(split))
+        records = self._shuffled(split, seed) if training and shuffle else tf.data.TFRecordDataset(self._shards(split))
         seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).batch(2, drop_remainder=True)
 
         def to_pair(record: tf.Tensor, frame_seed: tf.Tensor) -> tuple[Planes, tf.Tensor]:
@@ -107,5 +120,5 @@ class Records:
                 f"The model's classes ({', '.join(info.classes)}) differ from those of {self.folder} "
                 f"({', '.join(self.classes)})."
             )
-        if info.uses_depth and not self.has_depth:
+        if info.needs_depth and not self.has_depth:
             raise InputError(f"{info.network} needs depth, and {self.folder} has none.")

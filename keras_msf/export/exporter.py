@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf import progress, runs, storage
+from keras_msf import presets, progress, runs, storage
 from keras_msf.data.records import Records
 from keras_msf.data.rooms import render_room
 from keras_msf.export import verification
@@ -22,6 +22,7 @@ from keras_msf.inference.segmenter import Segmenter
 from keras_msf.inference.versions import SAVED_MODEL_FOLDER, check_saved_model_path, versions_in
 from keras_msf.models import SegmentationNetwork
 from keras_msf.models.loading import load_model
+from keras_msf.models.msfnet_dino import DinoNetwork
 from keras_msf.models.network import float32_policy
 
 FORMAT_VERSION = 1
@@ -56,10 +57,15 @@ def _write_files(network: SegmentationNetwork, records: Records | None, size: Si
     progress.say(f"Converting to TFLite for {size} frames.")
     writer = TFLiteWriter(folded, size, staging / "fixed_size")
     writer.write_float(staging / FLOAT_FILE)
+    if isinstance(network, DinoNetwork):
+        writer.write_dynamic_int8(staging / INT8_FILE)
+        if records is None:
+            progress.say("There are no records at hand, so checks use rendered rooms and give no mIoU. Give --records.")
+        return [SAVED_MODEL_FOLDER, FLOAT_FILE, INT8_FILE]
     if records is None:
         progress.say("There are no records at hand, so int8 is skipped and checks use rendered rooms. Give --records.")
         return [SAVED_MODEL_FOLDER, FLOAT_FILE]
-    calibration = [frame.resized(size) for frame in records.frames("train", CALIBRATION_FRAMES)]
+    calibration = list(records.frames("train", CALIBRATION_FRAMES))
     progress.say(f"Calibrating int8 on {len(calibration)} training frames.")
     writer.write_int8(staging / INT8_FILE, calibration)
     return [SAVED_MODEL_FOLDER, FLOAT_FILE, INT8_FILE]
@@ -71,10 +77,12 @@ def _verify(
     reference = Segmenter(network)
     checks = verification.compare(reference, {name: Segmenter(staging / name) for name in names}, frames, len(frames))
     for name, check in checks.items():
-        if name == INT8_FILE:
-            verification.require_small_loss(name, check.get("miou_loss", 1 - check["agreement"]), max_int8_loss)
-        else:
+        if name != INT8_FILE:
             verification.require_agreement(name, check["agreement"])
+        elif "miou_loss" in check:
+            verification.require_small_loss(name, check["miou_loss"], max_int8_loss)
+        else:
+            verification.require_agreement(name, check["agreement"], verification.LEAST_INT8_AGREEMENT)
     encoded = verification.encoded_agreement(reference, SavedModelBackend(staging / SAVED_MODEL_FOLDER), frames[0])
     verification.require_agreement("The encoded signature", encoded)
     return checks
@@ -97,37 +105,42 @@ def export_model(
     records: Records | str | os.PathLike[str] | None = None,
     frame_size: tuple[int, int] | None = None,
     max_int8_loss: float = 2.0,
+    size: tuple[int, int] | None = None,
 ) -> dict[str, Any]:
-    """Export a network, run directory or `.keras` file, and return the contents of `export.json`.
+    """Export a network, preset, run directory or `.keras` file, and return the contents of `export.json`.
 
-    `frame_size` is the camera's (width, height), for TFLite. `max_int8_loss` is in mIoU points.
+    `frame_size` is the camera's (width, height), for TFLite. `max_int8_loss` is in mIoU points. `size`
+    gives the network another working size.
     """
     folder = Path(out)
     check_saved_model_path(folder)
     storage.check_output_folder(folder, REPORT)
+    preset = presets.find(model)
     if records is not None:
         data: Records | None = records if isinstance(records, Records) else Records(records)
     else:
-        data = None if isinstance(model, SegmentationNetwork) else _remembered_records(Path(model))
-    if data is None and (folder / INT8_FILE).exists():
+        data = None if preset or isinstance(model, SegmentationNetwork) else _remembered_records(Path(model))
+    with float32_policy():
+        network = model if isinstance(model, SegmentationNetwork) else load_model(model, compile=False)
+    network = network.clone(size=size) if size else network
+    if data:
+        data.check_fits(network.info)
+    elif (folder / INT8_FILE).exists() and not isinstance(network, DinoNetwork):
         raise verification.ExportError(
             f"Without records, {folder / INT8_FILE} would be left from another model. Give --records, or remove it."
         )
-    with float32_policy():
-        network = model if isinstance(model, SegmentationNetwork) else load_model(model, compile=False)
-    if data:
-        data.check_fits(network.info)
-    size = Size(*frame_size).within_limit() if frame_size else data.frame_size if data else network.size
+    usual_size = data.frame_size if data else preset.description["frame_size"] if preset else network.size
+    camera = Size(*(frame_size or usual_size)).within_limit()
 
     with storage.staging_folder(folder) as staging:
-        names = _write_files(network, data, size, staging)
-        frames = _check_frames(data, size)
+        names = _write_files(network, data, camera, staging)
+        frames = _check_frames(data, camera)
         checks = _verify(network, staging, names, frames, max_int8_loss)
         version = _put_in_place(staging, folder)
     report = {
         "format_version": FORMAT_VERSION,
         "model": network.info.to_json(),
-        "frame_size": size._asdict(),
+        "frame_size": camera._asdict(),
         "checked_on": {"source": "val" if data else "rendered rooms", "frames": len(frames)},
         "files": {version if name == SAVED_MODEL_FOLDER else name: check for name, check in checks.items()},
     }

@@ -61,6 +61,12 @@ class TFLiteWriter:
     def write_float(self, path: Path) -> None:
         self._write(self._float_model, path)
 
+    def write_dynamic_int8(self, path: Path) -> None:
+        """Quantise weights, and activations token by token as it runs. No fixed range suits a transformer."""
+        converter = self._converter()
+        converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        self._write(converter.convert(), path)
+
     def _float_nodes(self) -> list[str]:
         body = self._network.body
         scopes = [f"/{body.name}/{layer.name}/" for layer in body.layers if isinstance(layer, _FLOAT_LAYERS)]
@@ -72,7 +78,8 @@ class TFLiteWriter:
     def write_int8(self, path: Path, calibration: list[Frame]) -> None:
         """Quantise the body's weights and activations.
 
-        What surrounds it stays float: 8 bits cannot hold metres, or tell NaN from a distance.
+        Fusion and pooling stay float. So does what surrounds the body:
+        8 bits cannot hold metres, or tell NaN from a distance.
         """
 
         def inputs() -> Iterator[dict[str, Array]]:

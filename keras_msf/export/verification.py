@@ -15,6 +15,8 @@ from keras_msf.inference.backends.saved_model import SavedModelBackend
 from keras_msf.inference.segmenter import Segmenter
 
 LEAST_AGREEMENT = 0.999
+# For frames without labels, on which a model may be unsure. It catches a broken file, not a small loss.
+LEAST_INT8_AGREEMENT = 0.85
 _LARGEST_MILLIMETRES = 65535
 
 
@@ -43,10 +45,10 @@ def compare(
     return results
 
 
-def require_agreement(name: str, agreement: float) -> None:
-    if agreement < LEAST_AGREEMENT:
+def require_agreement(name: str, agreement: float, least: float = LEAST_AGREEMENT) -> None:
+    if agreement < least:
         raise ExportError(
-            f"{name} agrees with the Keras model on {agreement:.3%} of pixels, and needs {LEAST_AGREEMENT:.1%}. "
+            f"{name} agrees with the Keras model on {agreement:.3%} of pixels, and needs {least:.1%}. "
             "Nothing was written."
         )
 
@@ -61,7 +63,7 @@ def require_small_loss(name: str, miou_loss: float, most_points: float) -> None:
 
 def encoded_agreement(reference: Segmenter, saved_model: SavedModelBackend, frame: Frame) -> float:
     """Return the share of pixels on which the `encoded` signature agrees with the reference."""
-    contents = {"rgb_bytes": [encode_png(frame.rgb)]}
+    contents = {"rgb_bytes": [encode_png(frame.rgb)]} | ({"depth_bytes": [b""]} if reference.info.uses_depth else {})
     metres: Array | None = None
     if reference.info.uses_depth and frame.depth is not None:
         millimetres = np.rint(frame.depth * 1000).clip(max=_LARGEST_MILLIMETRES).astype(np.uint16)

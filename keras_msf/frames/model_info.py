@@ -23,7 +23,16 @@ class ModelInfo:
     network: str
     classes: Classes
     working_size: Size
-    uses_depth: bool
+    depth: str
+    """One of required, optional and unused."""
+
+    @property
+    def uses_depth(self) -> bool:
+        return self.depth != "unused"
+
+    @property
+    def needs_depth(self) -> bool:
+        return self.depth == "required"
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -31,11 +40,11 @@ class ModelInfo:
             "network": self.network,
             **self.classes.to_json(),
             "working_size": self.working_size._asdict(),
-            "depth": "required" if self.uses_depth else "unused",
+            "depth": self.depth,
         }
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "ModelInfo":
         check_format_version(fields, FORMAT_VERSION, "The model")
         size = Size(**fields["working_size"])
-        return cls(fields["network"], Classes.from_json(fields), size, fields["depth"] != "unused")
+        return cls(fields["network"], Classes.from_json(fields), size, fields["depth"])

@@ -9,7 +9,7 @@ from PIL import Image, PngImagePlugin
 
 from keras_msf import progress, storage
 from keras_msf.frames import decoding
-from keras_msf.frames.depth import MissingUnitError
+from keras_msf.frames.depth import MissingUnitError, to_metres
 from keras_msf.frames.errors import InputError, refuse_all
 from keras_msf.frames.folders import frame_name, images_by_name
 from keras_msf.frames.frame import Array
@@ -56,9 +56,12 @@ def _may_replace(path: Path) -> bool:
         return not path.exists()
 
 
-def predict_files(segmenter: Segmenter, inputs: Inputs, out: Path) -> None:
-    """Write `labels/STEM.png` and `overlays/STEM.png`. Bad frames are reported after the rest are done."""
-    if segmenter.info.uses_depth and inputs[0][1] is None:
+def predict_files(segmenter: Segmenter, inputs: Inputs, out: Path, integer_unit: str | None = None) -> None:
+    """Write `labels/STEM.png` and `overlays/STEM.png`. Bad frames are reported after the rest are done.
+
+    `integer_unit` is for a segmenter without a depth unit, and leaves float depth in metres.
+    """
+    if segmenter.info.needs_depth and inputs[0][1] is None:
         raise InputError(f"This {segmenter.info.network} model was trained with depth. Give it with --depth.")
     targets = (out / folder / f"{image.stem}.png" for folder in _FOLDERS for image, _ in inputs)
     refuse_all(
@@ -69,6 +72,8 @@ def predict_files(segmenter: Segmenter, inputs: Inputs, out: Path) -> None:
     for image, depth in progress.track(inputs, "Predicting", len(inputs)):
         try:
             counts = decoding.read_depth(depth) if depth and segmenter.info.uses_depth else None
+            if integer_unit and counts is not None and counts.dtype.kind != "f":
+                counts = to_metres(counts, integer_unit)
             result = segmenter(decoding.read_rgb(image), counts)
         except MissingUnitError:
             raise

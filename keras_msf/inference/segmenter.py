@@ -30,7 +30,7 @@ class Result:
 class Segmenter:
     """Labels frames of any size.
 
-    `model` is a network, a run directory, a `.keras` file, an export directory, a SavedModel, a
+    `model` is a network, a preset, a run directory, a `.keras` file, an export directory, a SavedModel, a
     `.tflite` file or `grpc://HOST:PORT/NAME`. `depth_unit` is "mm", "m" or metres per count; without
     it, float depth is metres and integer depth is refused. Frames from OpenCV need `channel_order="bgr"`.
     """
@@ -46,6 +46,7 @@ class Segmenter:
         self._backend = open_backend(model, threads)
         self.info = self._backend.info
         self.classes = self.info.classes
+        self.frame_size = self._backend.frame_size
 
     def __call__(self, rgb: Array, depth: Array | None = None) -> Result:
         rgb = np.asarray(rgb)
@@ -56,24 +57,27 @@ class Segmenter:
         rgb = np.array(rgb[..., ::-1] if self._channel_order == "bgr" else rgb, order="C")
         return self.label(rgb, self._metres(depth, rgb) if self.info.uses_depth else None)
 
-    def _metres(self, depth: Array | None, rgb: Array) -> Array:
+    def _metres(self, depth: Array | None, rgb: Array) -> Array | None:
         if depth is None:
-            raise InputError(f"This {self.info.network} model was trained with depth, and needs it.")
+            if self.info.needs_depth:
+                raise InputError(f"This {self.info.network} model was trained with depth, and needs it.")
+            return None
         depth = np.asarray(depth)
         if depth.shape not in (rgb.shape[:2], (*rgb.shape[:2], 1)):
             raise InputError(f"Depth has shape {depth.shape} and colour {rgb.shape}. Align depth to the colour image.")
         metres = to_metres(depth.reshape(rgb.shape[:2]), self._depth_unit)
-        if not metres.any():
+        if self.info.needs_depth and not metres.any():
             raise InputError(f"The depth is all holes, and this {self.info.network} model was not trained for that.")
         return metres
 
     def label(self, rgb: Array, metres: Array | None) -> Result:
         """Label a frame that is already red first and in metres, as records give it, without checks."""
         size = Size.of(rgb)
-        taken = self._backend.frame_size or size
+        taken = self.frame_size or size
         inputs = {"rgb": resize_smooth(rgb, taken)[None]}
-        if self.info.uses_depth and metres is not None:
-            inputs["depth"] = resize_nearest(metres, taken)[None]
+        if self.info.uses_depth:
+            absent = np.zeros((taken.height, taken.width), np.float32)
+            inputs["depth"] = (absent if metres is None else resize_nearest(metres, taken))[None]
         outputs = self._backend.run(inputs)
         labels, confidence = (resize_nearest(outputs[name][0], size) for name in ("labels", "confidence"))
         return Result(labels, confidence, rgb, self.classes)

@@ -6,7 +6,9 @@ from keras_msf.layers.convolution import AsymmetricConv, ConvBlock
 from keras_msf.layers.decoders import LearnedUpsampling, LightweightDecoder, MSFDecoder
 from keras_msf.layers.drm import DRM
 from keras_msf.layers.fusion import AddFusion, SEFusion, WaveletFusion
+from keras_msf.layers.geometry import DepthDropout, DepthGeometry
 from keras_msf.layers.pyramid import ASPP, MPM
+from keras_msf.layers.transformer import PatchEmbedding, TokenGrid, TransformerBlock
 from keras_msf.layers.unpooling import MaxUnpooling
 from keras_msf.layers.wavelet import DWT, IWT, DWTBlock
 
@@ -22,12 +24,17 @@ __all__ = [
     "AsymmetricConv",
     "ConvBlock",
     "DWTBlock",
+    "DepthDropout",
+    "DepthGeometry",
     "InverseNSCT",
     "LearnedUpsampling",
     "LightweightDecoder",
     "MSFDecoder",
     "MaxUnpooling",
     "NSCTPooling",
+    "PatchEmbedding",
     "SEFusion",
+    "TokenGrid",
+    "TransformerBlock",
     "WaveletFusion",
 ]

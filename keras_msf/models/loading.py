@@ -6,13 +6,16 @@ from pathlib import Path
 
 import keras
 
-from keras_msf import runs
+from keras_msf import presets, runs
 from keras_msf.frames.errors import InputError
 from keras_msf.models.network import SegmentationNetwork
+from keras_msf.models.preset_files import read_preset
 
 
 def load_model(model: str | os.PathLike[str], compile: bool = True) -> SegmentationNetwork:
-    """Load a run directory's best model, or a `.keras` file, in the global precision policy."""
+    """Load a preset, a run directory's best model or a `.keras` file, in the global precision policy."""
+    if preset := presets.find(model):
+        return read_preset(preset)
     path = runs.keras_file(Path(model))
     try:
         network = keras.saving.load_model(path, compile=compile, safe_mode=True)

@@ -42,7 +42,6 @@ class MSFNet(SegmentationNetwork):
     """
 
     network_name = "msfnet"
-    uses_depth = True
 
     def __init__(
         self,
@@ -57,7 +56,7 @@ class MSFNet(SegmentationNetwork):
         freeze_norm: bool = False,
         name: str | None = None,
     ) -> None:
-        super().__init__(classes, size, name)
+        super().__init__(classes, size, name, depth="required")
         check_choice("fusion", fusion, FUSIONS)
         check_choice("pooling", pooling, POOLINGS)
         check_choice("context", context, CONTEXTS)

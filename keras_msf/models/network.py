@@ -15,6 +15,7 @@ from keras_msf.frames.frame import Size
 from keras_msf.frames.model_info import ModelInfo, check_format_version
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.resampling import Tensor, crop
+from keras_msf.models.pretrained import Weights
 
 FORMAT_VERSION = 1
 SMALLEST_SIDE = 32
@@ -28,6 +29,17 @@ def resize(x: Tensor, height: Any, width: Any, interpolation: str) -> Tensor:
     if isinstance(height, int) and isinstance(width, int) and tuple(x.shape[1:3]) == (height, width):
         return x
     return ops.image.resize(x, (height, width), interpolation)
+
+
+def normalise_rgb(rgb: Tensor) -> Tensor:
+    return (rgb - _IMAGENET_MEAN) * (1 / _IMAGENET_DEVIATION)
+
+
+def clean_depth(depth: Tensor, size: Size) -> Tensor:
+    """Return float32 metres [B, height, width, 1], with 0 for every kind of missing value."""
+    metres = resize(ops.cast(depth, "float32")[..., None], size.height, size.width, "nearest")
+    # NaN fails both comparisons.
+    return ops.where(ops.logical_and(metres > 0, metres < FARTHEST_METRES), metres, 0.0)
 
 
 @contextmanager
@@ -63,16 +75,19 @@ class SegmentationNetwork(keras.Model):
     """
 
     network_name: ClassVar[str]
-    uses_depth: ClassVar[bool] = False
     body: keras.Model
 
-    def __init__(self, classes: ClassesLike, size: tuple[int, int], name: str | None) -> None:
+    def __init__(self, classes: ClassesLike, size: tuple[int, int], name: str | None, depth: str = "unused") -> None:
         # Depth keeps float32 until it is normalised.
         super().__init__(name=name, autocast=False)
         working_size = Size(*size).within_limit()
         if min(working_size) < SMALLEST_SIDE:
             raise InputError(f"The working size needs sides of {SMALLEST_SIDE} or more; got {working_size}.")
-        self.info = ModelInfo(self.network_name, Classes.of(classes), working_size, self.uses_depth)
+        self.info = ModelInfo(self.network_name, Classes.of(classes), working_size, depth)
+
+    @property
+    def uses_depth(self) -> bool:
+        return self.info.uses_depth
 
     @property
     def classes(self) -> Classes:
@@ -97,13 +112,11 @@ class SegmentationNetwork(keras.Model):
         """Return the body's inputs."""
         width, height = self.size
         rgb = resize(ops.cast(frames["rgb"], "float32"), height, width, "bilinear")
-        inputs = [(rgb - _IMAGENET_MEAN) * (1 / _IMAGENET_DEVIATION)]
+        inputs = [normalise_rgb(rgb)]
         if self.uses_depth:
             if "depth" not in frames:
-                raise InputError(f"{type(self).__name__} needs depth, and these frames have none. Use RTSegNet.")
-            depth = resize(ops.cast(frames["depth"], "float32")[..., None], height, width, "nearest")
-            # NaN fails both comparisons.
-            depth = ops.where(ops.logical_and(depth > 0, depth < FARTHEST_METRES), depth, 0.0)
+                raise InputError(f"{type(self).__name__} needs depth, and these frames have none. Use MSFNetFast.")
+            depth = clean_depth(frames["depth"], self.size)
             inputs.append((ops.log(1 + depth) - _LOG_DEPTH_MEAN) * (1 / _LOG_DEPTH_DEVIATION))
         return inputs
 
@@ -122,12 +135,18 @@ class SegmentationNetwork(keras.Model):
     def compute_output_shape(self, input_shape: dict[str, Any]) -> tuple[Any, ...]:
         return (*input_shape["rgb"][:3], len(self.classes))
 
-    def clone(self) -> Self:
-        """Return an uncompiled float32 network with the same weights."""
+    def clone(self, size: tuple[int, int] | None = None) -> Self:
+        """Return an uncompiled float32 network with the same weights, and with another working `size` if given."""
         with float32_policy():
-            twin = type(self).from_config(self.get_config())
+            twin = type(self).from_config(self.get_config() | {"size": size or self.size})
         twin.set_weights(self.get_weights())
         return twin
+
+    def body_weights(self) -> dict[str, keras.Variable]:
+        """Return the body's weights, under names that any build of this network shares."""
+        return {
+            f"{layer.name}/{index}": weight for layer in self.body.layers for index, weight in enumerate(layer.weights)
+        }
 
     def conv_blocks(self) -> list[ConvBlock]:
         return _conv_blocks_in(self.body)
@@ -148,9 +167,9 @@ class SegmentationNetwork(keras.Model):
         }
 
     @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
+    def from_config(cls, config: dict[str, Any], weights: Weights = None) -> Self:
         check_format_version(config, FORMAT_VERSION, "The model")
         arguments = {key: value for key, value in config.items() if key not in ("format_version", "colours")}
-        # The saved weights follow, so nothing is downloaded.
-        arguments |= {"classes": Classes.from_json(config), "weights": None}
+        # By default nothing is downloaded, since the saved weights follow.
+        arguments |= {"classes": Classes.from_json(config), "weights": weights}
         return cls(**arguments)

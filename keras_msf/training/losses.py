@@ -1,4 +1,4 @@
-"""Class-weighted cross-entropy that ignores void."""
+"""Class-weighted cross-entropy that ignores void, and a smooth stand-in for mIoU."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -17,11 +17,22 @@ def label_ids(labels: Tensor, logits: Tensor) -> Tensor:
     return ops.squeeze(ids, -1) if len(ids.shape) == len(logits.shape) else ids
 
 
+def _missing_overlap(ids: Tensor, labelled: Tensor, entropy: Tensor, log_chances: Tensor) -> Tensor:
+    classes = log_chances.shape[-1]
+    ids, labelled, entropy = (ops.reshape(plane, (-1,)) for plane in (ids, labelled, entropy))
+    true, shared = (ops.segment_sum(share, ids, classes) for share in (labelled, labelled * ops.exp(-entropy)))
+    predicted = ops.matmul(labelled[None], ops.reshape(ops.exp(log_chances), (-1, classes)))[0]
+    present = ops.cast(true > 0, "float32")
+    return ops.divide_no_nan(ops.sum(present - ops.divide_no_nan(shared, true + predicted - shared)), ops.sum(present))
+
+
 @register
 class SegmentationLoss(keras.losses.Loss):
     """The mean cross-entropy of labelled pixels, each weighted by its class. Always float32.
 
     Takes ids [B, H, W] with 255 for void, and logits [B, H, W, classes]. A batch of void gives 0.
+    `overlap_weight` adds that many times one minus the soft IoU, averaged over the batch's classes.
+    `label_smoothing` spreads that share of each label over all classes.
     """
 
     def __init__(
@@ -29,22 +40,37 @@ class SegmentationLoss(keras.losses.Loss):
         class_weights: Iterable[float] | None = None,
         reduction: str | None = "sum_over_batch_size",
         name: str = "segmentation_loss",
+        overlap_weight: float = 0.0,
+        label_smoothing: float = 0.0,
     ) -> None:
         super().__init__(name=name, reduction=reduction, dtype="float32")
         self.class_weights = None if class_weights is None else [float(weight) for weight in class_weights]
+        self.overlap_weight = overlap_weight
+        self.label_smoothing = label_smoothing
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         ids = label_ids(y_true, y_pred)
         labelled = ops.not_equal(ids, VOID)
         ids = ops.where(labelled, ids, 0)
         weights = ops.cast(labelled, "float32")
+        losses = entropy = ops.sparse_categorical_crossentropy(ids, y_pred, from_logits=True)
+        if self.label_smoothing or self.overlap_weight:
+            log_chances = ops.log_softmax(y_pred)
+            losses = (1 - self.label_smoothing) * entropy - self.label_smoothing * ops.mean(log_chances, axis=-1)
+            losses += self.overlap_weight * _missing_overlap(ids, weights, entropy, log_chances)
         if self.class_weights is not None:
             if len(self.class_weights) != y_pred.shape[-1]:
                 raise ValueError(f"Got {len(self.class_weights)} class weights for {y_pred.shape[-1]} classes.")
             weights = weights * ops.take(ops.convert_to_tensor(self.class_weights, "float32"), ids)
         # Keras averages over every pixel; this makes that the weighted mean over labelled ones.
         weights = ops.divide_no_nan(weights, ops.mean(weights))
-        return weights * ops.sparse_categorical_crossentropy(ids, y_pred, from_logits=True)
+        return weights * losses
 
     def get_config(self) -> dict[str, Any]:
-        return {"class_weights": self.class_weights, "reduction": self.reduction, "name": self.name}
+        return {
+            "class_weights": self.class_weights,
+            "reduction": self.reduction,
+            "name": self.name,
+            "overlap_weight": self.overlap_weight,
+            "label_smoothing": self.label_smoothing,
+        }

@@ -1,14 +1,17 @@
 """Training recipes: short ones that suit the hardware, and each paper's own."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from keras_msf.frames.errors import InputError, check_choice
 from keras_msf.frames.frame import Size
+from keras_msf.models.dinov2 import whole_patches
 
 RECIPES = ("quick", "paper")
-OPTIMIZERS = ("ranger", "sgd")
+OPTIMIZERS = ("ranger", "sgd", "adamw")
+_DINO_MODELS = ("msfnet-fast", "msfnet-large")
+_TUNED_FOR_FRAMES, _MOST_VIEWS = 700, 12
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,9 @@ class Recipe:
     pretrained layers learn at `backbone_rate` times the rate of the rest. That and `freeze_norm` apply
     only where there are pretrained weights. Norms and the classifier learn at `norm_rate` times the rate,
     which suits networks whose kernels start a hundred times smaller than those.
+
+    `views` is how many versions of each frame have their features cached; 0 runs the encoder in every
+    step. `init` names a model to fine-tune. `options` are further arguments of the network.
     """
 
     model: str
@@ -39,17 +45,26 @@ class Recipe:
     class_weight_power: float = 0.0
     precision: str = "auto"
     seed: int = 0
+    overlap_weight: float = 0.0
+    label_smoothing: float = 0.0
+    poor_light: float = 0.0
+    views: int = 0
+    train_on_val: bool = False
+    init: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_choice("optimizer", self.optimizer, OPTIMIZERS)
         for name in ("batch_size", "learning_rate", "epochs", "steps", "time_limit"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"The {name.replace('_', ' ')} must be above 0; got {value}.")
-        for name in ("weight_decay", "class_weight_power", "seed"):
+        for name in ("weight_decay", "class_weight_power", "seed", "views"):
             if not 0 <= (value := getattr(self, name)) < 2**31:
                 raise InputError(f"The {name.replace('_', ' ')} must be from 0 to 2^31; got {value}.")
         if self.backbone and self.model != "msfnet":
-            raise InputError(f"Only msfnet has a choice of backbone; {self.model} is built on VGG16.")
+            raise InputError(f"Only msfnet has a choice of backbone; {self.model} has not.")
+        if self.views and self.model not in _DINO_MODELS:
+            raise InputError(f"Only {' and '.join(_DINO_MODELS)} cache views; {self.model} trains its encoder.")
 
 
 # Sizes stand for a number of pixels: `choose_recipe` gives them the data's aspect ratio.
@@ -57,13 +72,27 @@ _QUICK = {"beta_2": 0.99, "weight_decay": 0.01, "class_weight_power": 0.5}
 _QUICK_MSFNET: dict[str, Any] = {"learning_rate": 3e-3, "backbone_rate": 0.07, "freeze_norm": True, **_QUICK}
 _QUICK_VGG: dict[str, Any] = {"learning_rate": 1.2e-3, "backbone_rate": 0.3, "norm_rate": 20.0, **_QUICK}
 _PAPER_VGG: dict[str, Any] = {"steps": 40_000, "optimizer": "sgd", "weight_decay": 5e-4, "class_weight_power": 1.0}
+_DINO: dict[str, Any] = {
+    "learning_rate": 1.5e-3,
+    "weights": "dinov2",
+    "optimizer": "adamw",
+    "weight_decay": 0.05,
+    "class_weight_power": 0.35,
+    "overlap_weight": 1.0,
+    "label_smoothing": 0.1,
+    "poor_light": 0.2,
+}
 _TABLE = {
     "cpu": [
+        Recipe("msfnet-fast", Size(308, 224), 8, epochs=10, views=4, **_DINO),
+        Recipe("msfnet-large", Size(560, 420), 8, epochs=8, views=2, **_DINO),
         Recipe("msfnet", Size(320, 240), 8, epochs=15, backbone="resnet18", **_QUICK_MSFNET),
         Recipe("rt-segnet", Size(384, 288), 4, epochs=20, **_QUICK_VGG),
         Recipe("segnet", Size(256, 192), 4, epochs=10, **_QUICK_VGG),
     ],
     "gpu": [
+        Recipe("msfnet-fast", Size(308, 224), 8, epochs=40, **_DINO),
+        Recipe("msfnet-large", Size(560, 420), 8, epochs=40, **_DINO),
         Recipe("msfnet", Size(640, 480), 8, epochs=60, backbone="resnet50", **_QUICK_MSFNET),
         Recipe("rt-segnet", Size(480, 360), 8, epochs=150, **_QUICK_VGG),
         Recipe("segnet", Size(480, 360), 8, epochs=150, **_QUICK_VGG),
@@ -76,24 +105,47 @@ _TABLE = {
 }
 
 
-def _fit_size(budget: Size, frame: Size) -> Size:
-    """Return the frame's shape at the budget's area or less, in steps of 8 pixels."""
-    zoom = min(1.0, math.sqrt(math.prod(budget) / math.prod(frame)))
-    return Size(*(max(32, 8 * round(side * zoom / 8)) for side in frame))
+def fit_size(model: str, budget: Size, frame: Size) -> Size:
+    """Return the frame's shape at about the budget's area, in steps that the network takes."""
+    zoom = math.sqrt(math.prod(budget) / math.prod(frame))
+    if model in _DINO_MODELS:
+        # Small frames are enlarged, since patches set the resolution.
+        return whole_patches(frame.width * zoom, frame.height * zoom)
+    return Size(*(max(32, 8 * round(side * min(1.0, zoom) / 8)) for side in frame))
 
 
-def choose_recipe(name: str, model: str, frame_size: Size, has_gpu: bool, **overrides: Any) -> Recipe:
-    """Return the named recipe, with each override that is not None applied."""
+def default_model(recipe: str, has_depth: bool, backbone: str | None, weights: str | None) -> str:
+    """Return msfnet-fast, unless the settings belong to the papers' networks."""
+    if recipe == "paper" or backbone or weights in ("imagenet", "none") or (weights or "").startswith("timm/"):
+        return "msfnet" if has_depth else "rt-segnet"
+    return "msfnet-fast"
+
+
+def choose_recipe(
+    name: str, model: str, frame_size: Size, has_gpu: bool, frames: int | None = None, **overrides: Any
+) -> Recipe:
+    """Return the named recipe for a train split of `frames` frames, with each override that is not None applied."""
     check_choice("recipe", name, RECIPES)
+    check_choice("model", model, [recipe.model for recipe in _TABLE["cpu"]])
     by_model = {recipe.model: recipe for recipe in _TABLE[name if name == "paper" else ("cpu", "gpu")[has_gpu]]}
-    check_choice("model", model, by_model)
+    if model not in by_model:
+        raise InputError(f"{model} is in neither paper. For the paper recipe, give --model {' or '.join(by_model)}.")
     given = {key: value for key, value in overrides.items() if value is not None}
     recipe = by_model[model]
-    defaults: dict[str, Any] = {"size": _fit_size(recipe.size, frame_size)}
+    defaults: dict[str, Any] = {"size": fit_size(model, recipe.size, frame_size)}
+    if recipe.views and recipe.epochs and frames:
+        # A few frames need more passes than many do, and can afford more views.
+        more = math.sqrt(max(1.0, _TUNED_FOR_FRAMES / frames))
+        defaults |= {"epochs": round(recipe.epochs * more), "views": min(round(recipe.views * more), _MOST_VIEWS)}
     if given.keys() & {"epochs", "steps", "time_limit"}:
         defaults |= {"epochs": None, "steps": None}
     if given.get("optimizer", recipe.optimizer) != recipe.optimizer:
-        # One optimiser's rate and decay would ruin a run with the other.
+        # One optimiser's rate and decay would ruin a run with another.
         sgd = given["optimizer"] == "sgd"
         defaults |= {"learning_rate": 0.01 if sgd else 1e-3, "weight_decay": 5e-4 if sgd else 0.01}
+    if model in _DINO_MODELS:
+        given |= {"size": whole_patches(*given["size"])} if "size" in given else {}
+        if given.get("weights") == "none":
+            # A random encoder has to learn too.
+            defaults |= {"views": 0, "options": {"freeze_encoder": False}, "learning_rate": 3e-4}
     return replace(recipe, **defaults | given)

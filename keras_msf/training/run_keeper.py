@@ -36,9 +36,22 @@ class RunState:
 class RunKeeper(keras.callbacks.Callback):
     """Shows progress, stops on a loss that is not finite, and saves after each epoch."""
 
-    def __init__(self, run: Path, schedule: BudgetSchedule, history: list[dict[str, float]]) -> None:
+    def __init__(
+        self,
+        run: Path,
+        schedule: BudgetSchedule,
+        history: list[dict[str, float]],
+        epoch_steps: int = 1,
+        keep_last: bool = False,
+    ) -> None:
         super().__init__()
         self._run, self._schedule, self._history = run, schedule, history
+        self._epoch_steps, self._keep_last = epoch_steps, keep_last
+
+    @property
+    def _epoch(self) -> int:
+        """Passes over the frames so far. Keras's epochs may hold several."""
+        return math.ceil(self._schedule.steps_done / self._epoch_steps)
 
     def on_train_begin(self, logs: Any = None) -> None:
         # The best model is saved from an uncompiled twin, without the optimiser's three copies.
@@ -49,13 +62,13 @@ class RunKeeper(keras.callbacks.Callback):
         loss = float(logs["loss"])
         if not math.isfinite(loss):
             raise InputError(f"The loss became {loss}. Start a new run with a lower --learning-rate.")
-        self._bar.set_postfix_str(f"epoch {len(self._history) + 1}, loss {loss:.3f}", refresh=False)
+        self._bar.set_postfix_str(f"epoch {self._epoch}, loss {loss:.3f}", refresh=False)
         self._bar.update(max(0.0, self._schedule.spent - self._bar.n))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         steps, seconds = self._schedule.steps_done, round(self._schedule.seconds_done, 1)
-        row = {"epoch": epoch + 1, "steps": steps, "seconds": seconds} | {k: float(v) for k, v in logs.items()}
-        is_best = all(row["val_miou"] > earlier["val_miou"] for earlier in self._history)
+        row = {"epoch": self._epoch, "steps": steps, "seconds": seconds} | {k: float(v) for k, v in logs.items()}
+        is_best = self._keep_last or all(row["val_miou"] > earlier["val_miou"] for earlier in self._history)
         self._history.append(row)
         if is_best:
             self._twin.set_weights(self.model.get_weights())
@@ -69,8 +82,8 @@ class RunKeeper(keras.callbacks.Callback):
             self._save_checkpoint(RunState(steps, seconds, self._history))
             # A slow disk may have used the rest of the time.
             self._schedule.stop_if_spent()
-        best = " (best)" if is_best else ""
-        progress.say(f"Epoch {epoch + 1}: loss {row['loss']:.3f}, validation mIoU {row['val_miou']:.1%}{best}")
+        best = " (best)" if is_best and not self._keep_last else ""
+        progress.say(f"Epoch {self._epoch}: loss {row['loss']:.3f}, validation mIoU {row['val_miou']:.1%}{best}")
 
     def on_train_end(self, logs: Any = None) -> None:
         self._bar.close()

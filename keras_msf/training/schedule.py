@@ -1,5 +1,6 @@
 """A learning-rate schedule that fits a budget of steps, time or both."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -34,6 +35,7 @@ class BudgetSchedule(keras.callbacks.Callback):
         self.peak_rate, self.steps, self.seconds, self.steps_done = peak_rate, steps, seconds, steps_done
         self._clock = clock
         self._started = clock() - seconds_done
+        self._rates_from = 0.0
         self._last_step_ended: float | None = None
         self._reserve = min(0.1 * (seconds or 0), 60.0)
 
@@ -44,8 +46,13 @@ class BudgetSchedule(keras.callbacks.Callback):
     @property
     def spent(self) -> float:
         by_steps = self.steps_done / self.steps if self.steps else 0.0
-        by_time = self.seconds_done / max(self.seconds - self._reserve, 1e-9) if self.seconds else 0.0
+        usable = max((self.seconds or math.inf) - self._reserve - self._rates_from, 1e-9)
+        by_time = (self.seconds_done - self._rates_from) / usable
         return min(1.0, max(by_steps, by_time))
+
+    def begin_rates_now(self) -> None:
+        """Fit the whole schedule into the time that is left, after slow preparations."""
+        self._rates_from = self.seconds_done
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self._last_step_ended is not None:

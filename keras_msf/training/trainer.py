@@ -1,6 +1,8 @@
 """`msf train`: a recipe put through plain `model.fit`."""
 
 import json
+import math
+import shutil
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -11,11 +13,16 @@ import tensorflow as tf
 from filelock import FileLock, Timeout
 
 from keras_msf import progress, runs, storage
+from keras_msf.data.augmentation import Augmentation
 from keras_msf.data.records import Records
 from keras_msf.frames.errors import InputError, check_choice
 from keras_msf.models import NETWORKS, SegmentationNetwork
+from keras_msf.models.fine_tuning import adapt
 from keras_msf.models.loading import load_model
+from keras_msf.models.msfnet_dino import DinoNetwork
 from keras_msf.models.pretrained import BACKBONE_PREFIX
+from keras_msf.training import feature_cache
+from keras_msf.training.feature_cache import CacheTooLargeError, cache_features
 from keras_msf.training.losses import SegmentationLoss
 from keras_msf.training.metrics import MeanAccuracy, MeanIoU, PixelAccuracy
 from keras_msf.training.precision import POLICIES, use_mixed_precision
@@ -25,6 +32,8 @@ from keras_msf.training.run_keeper import RunKeeper, RunState
 from keras_msf.training.schedule import BudgetSchedule
 
 _SGD_MOMENTUM = 0.9
+# Cached steps are so quick that saving after every few would take most of the time.
+_LEAST_CACHED_STEPS = 60
 
 
 def make_optimizer(recipe: Recipe) -> keras.optimizers.Optimizer:
@@ -32,6 +41,8 @@ def make_optimizer(recipe: Recipe) -> keras.optimizers.Optimizer:
         # The paper's decay goes through the momentum and Keras's does not; this gives the same pull.
         decay = recipe.weight_decay / (1 - _SGD_MOMENTUM)
         return keras.optimizers.SGD(recipe.learning_rate, _SGD_MOMENTUM, weight_decay=decay or None)
+    if recipe.optimizer == "adamw":
+        return keras.optimizers.AdamW(recipe.learning_rate, recipe.weight_decay, beta_2=recipe.beta_2)
     scales = dict.fromkeys(("/norm/", "classifier/"), recipe.norm_rate)
     if recipe.weights != "none":
         scales[BACKBONE_PREFIX] = recipe.backbone_rate
@@ -43,15 +54,25 @@ def make_optimizer(recipe: Recipe) -> keras.optimizers.Optimizer:
     )
 
 
-def _new_model(recipe: Recipe, records: Records) -> SegmentationNetwork:
-    options: dict[str, Any] = {"weights": None if recipe.weights == "none" else recipe.weights}
+def _new_network(recipe: Recipe, records: Records) -> SegmentationNetwork:
+    kind = NETWORKS[recipe.model]
+    options: dict[str, Any] = {"use_depth": records.has_depth} if issubclass(kind, DinoNetwork) else {}
+    options |= recipe.options
+    if recipe.init:
+        return adapt(load_model(recipe.init, compile=False), records.classes, size=recipe.size, **options)
+    options["weights"] = None if recipe.weights == "none" else recipe.weights
     if recipe.backbone:
         options |= {"backbone": recipe.backbone, "freeze_norm": recipe.freeze_norm and recipe.weights != "none"}
-    model = NETWORKS[recipe.model](records.classes, recipe.size, **options)
+    return kind(records.classes, recipe.size, **options)
+
+
+def _new_model(recipe: Recipe, records: Records) -> SegmentationNetwork:
+    model = _new_network(recipe, records)
     records.check_fits(model.info)
     class_weights = [weight**recipe.class_weight_power for weight in records.class_weights]
     metrics = [metric(records.classes) for metric in (MeanIoU, PixelAccuracy, MeanAccuracy)]
-    model.compile(make_optimizer(recipe), SegmentationLoss(class_weights), metrics=metrics)
+    loss = SegmentationLoss(class_weights, overlap_weight=recipe.overlap_weight, label_smoothing=recipe.label_smoothing)
+    model.compile(make_optimizer(recipe), loss, metrics=metrics)
     return model
 
 
@@ -66,11 +87,9 @@ def _describe(recipe: Recipe, records: Records) -> dict[str, Any]:
 
 
 def _check_same_run(run: Path, earlier: dict[str, Any], wanted: dict[str, Any]) -> None:
-    changes = [
-        f"{key} {earlier['recipe'].get(key)}, not {value}"
-        for key, value in wanted["recipe"].items()
-        if earlier["recipe"].get(key) != value
-    ]
+    # Settings that the stored recipe does not name had their defaults.
+    started = asdict(Recipe(**earlier["recipe"]))
+    changes = [f"{key} {started[key]}, not {value}" for key, value in wanted["recipe"].items() if started[key] != value]
     if earlier["records_fingerprint"] != wanted["records_fingerprint"]:
         changes.append("other records")
     if changes:
@@ -85,7 +104,29 @@ def _set_precision(precision: str) -> str:
     return precision
 
 
-def _fit(recipe: Recipe, records: Records, run: Path, description: dict[str, Any]) -> None:
+def _datasets(
+    recipe: Recipe, model: SegmentationNetwork, records: Records, cache: Path, batch_size: int, seed: int
+) -> tuple[tf.data.Dataset, tf.data.Dataset]:
+    """Return what to train on between validations, and what to validate on."""
+    if recipe.views and isinstance(model, DinoNetwork) and not model.encoder.trainable:
+        try:
+            features = cache_features(model, records, cache, recipe.views, seed=recipe.seed)
+        except CacheTooLargeError as error:
+            progress.say(f"{error} The encoder will run in every step instead, which is slower.")
+        else:
+            if features.views < recipe.views:
+                progress.say(f"The cache has room for {features.views} of the {recipe.views} views.")
+            epoch = features.dataset("train", batch_size, seed, drop_remainder=True)
+            return epoch.repeat(math.ceil(_LEAST_CACHED_STEPS / len(epoch))), features.dataset("val", batch_size)
+    augmentation = Augmentation(poor_light=recipe.poor_light)
+    return (
+        records.dataset("train", batch_size, recipe.size, augmentation, seed, drop_remainder=True),
+        records.dataset("val", batch_size, recipe.size),
+    )
+
+
+def _fit(recipe: Recipe, records: Records, run: Path, cache: Path, description: dict[str, Any]) -> None:
+    records = records.with_val_in_train() if recipe.train_on_val else records
     checkpoint = run / runs.CHECKPOINT
     state = RunState.read(checkpoint) if checkpoint.exists() else RunState()
     batch_size = min(recipe.batch_size, records.splits["train"])
@@ -100,21 +141,27 @@ def _fit(recipe: Recipe, records: Records, run: Path, description: dict[str, Any
     keras.utils.set_random_seed(seed)
     model = load_model(checkpoint) if state.history else _new_model(recipe, records)
     storage.write_json(run / runs.DESCRIPTION, description)
-    action = f"Resuming after epoch {len(state.history)}:" if state.history else "Training"
+    training, validation = _datasets(recipe, model, records, cache, batch_size, seed)
+    if not state.history:
+        schedule.begin_rates_now()
+    action = f"Resuming after epoch {state.history[-1]['epoch']}:" if state.history else "Training"
     progress.say(f"{action} {recipe.model} at {recipe.size} in {policy}. The first step compiles, and is slow.")
     model.fit(
-        records.dataset("train", batch_size, recipe.size, seed=seed, drop_remainder=True),
-        validation_data=records.dataset("val", batch_size, recipe.size),
+        training,
+        validation_data=validation,
         initial_epoch=len(state.history),
         epochs=sys.maxsize,  # The schedule stops it.
-        callbacks=[schedule, RunKeeper(run, schedule, state.history)],
+        callbacks=[schedule, RunKeeper(run, schedule, state.history, epoch_steps, keep_last=recipe.train_on_val)],
         shuffle=False,
         verbose=0,
     )
 
 
-def train(records: Records, run: Path, recipe: Recipe) -> None:
-    """Train into a run directory, or resume the same recipe there from its last whole epoch."""
+def train(records: Records, run: Path, recipe: Recipe, cache: Path | None = None) -> None:
+    """Train into a run directory, or resume the same recipe there from its last whole epoch.
+
+    Cached features go in `cache`, where they stay, or else in the run directory until it finishes.
+    """
     storage.check_output_folder(run, runs.DESCRIPTION)
     description = _describe(recipe, records)
     previous_policy = keras.config.dtype_policy()
@@ -129,9 +176,11 @@ def train(records: Records, run: Path, recipe: Recipe) -> None:
                 if earlier["finished"]:
                     progress.say(f"{run} has already finished.")
                     return
-            _fit(recipe, records, run, description)
+            _fit(recipe, records, run, cache or run / runs.FEATURES, description)
             storage.write_json(run / runs.DESCRIPTION, description | {"finished": True})
             (run / runs.CHECKPOINT).unlink(missing_ok=True)
+            if cache is None and (run / runs.FEATURES / feature_cache.DESCRIPTION).exists():
+                shutil.rmtree(run / runs.FEATURES)
     except Timeout as error:
         raise InputError(f"Another process is training in {run}.") from error
     except tf.errors.DataLossError as error:

@@ -9,7 +9,7 @@ from PIL import Image, PngImagePlugin
 
 import keras_msf
 from keras_msf.cli.arguments import parse_seconds
-from tests.support import ROOT, msf, save
+from tests.support import ROOT, msf, python, save
 
 
 def test_the_demo_learns_and_leaves_pictures(demo):
@@ -71,6 +71,16 @@ def test_predict_replaces_its_own_labels_but_not_corrected_ones(demo, rooms, tmp
 def test_predict_asks_once_for_the_depth_unit(demo, rooms, tmp_path):
     done = msf("predict", demo / "export/model.tflite", rooms / "rgb", "--depth", rooms / "depth", "--out", tmp_path)
     assert (done.returncode, done.stderr.count("needs its unit")) == (2, 1)
+
+
+def test_bench_reports_consistent_figures_without_tensorflow(demo):
+    done = python("-X", "importtime", "-m", "keras_msf", "bench", demo / "export/model.tflite", "--runs", 1, "--json")
+    report = json.loads(done.stdout)
+    assert report["frame_size"] == {"width": 160, "height": 120}
+    assert report["p50_ms"] == report["p95_ms"] == pytest.approx(1000 / report["fps"])
+    # The weights alone take 100 MB. The process that starts it holds more than 1,000.
+    assert 100 < report["peak_memory_mb"] < 600
+    assert "tensorflow" not in done.stderr.split()
 
 
 def test_serve_answers_and_stops_cleanly(demo, room):

@@ -67,3 +67,24 @@ def test_validation_is_in_order_and_unchanged(blocks):
 
 def test_a_sample_of_frames_spans_the_split(blocks):
     assert [frame.name for frame in blocks.frames("train", most=5)] == ["0", "14", "28", "43", "57"]
+
+
+def test_poor_light_darkens_colour_alone(small_records):
+    def first_batch(share):
+        changes = msf.Augmentation(scale=(1, 1), poor_light=share)
+        return next(small_records.dataset("train", 8, augmentation=changes, seed=1).as_numpy_iterator())
+
+    (lit, labels), (dark, dark_labels) = first_batch(0), first_batch(1)
+    ratios = dark["rgb"].mean((1, 2, 3)) / lit["rgb"].mean((1, 2, 3))
+    assert 0.12 < ratios.min() < ratios.max() < 0.75
+    np.testing.assert_array_equal(dark["depth"], lit["depth"])
+    np.testing.assert_array_equal(dark_labels, labels)
+
+
+def test_a_last_fit_trains_on_val_too_and_never_on_test(small_records):
+    def names(records, *splits):
+        return [frame.name for split in splits for frame in records.frames(split)]
+
+    merged = small_records.with_val_in_train()
+    assert names(merged, "train") == names(small_records, "train", "val")
+    assert len(list(merged.dataset("train", 1))) == 11

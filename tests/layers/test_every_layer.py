@@ -19,6 +19,8 @@ CASES = {
     "DRM": ({"filters": 3, "reduction": 2}, ONE),
     "DWT": ({}, ONE),
     "DWTBlock": ({}, ONE),
+    "DepthDropout": ({"absent": 0.5}, [(7, 9, 1)]),
+    "DepthGeometry": ({}, [(7, 9, 1)]),
     "IWT": ({"height": 13, "width": 17}, ONE),
     "InverseNSCT": ({"levels": 2, "directions": 2}, ONE),
     "LearnedUpsampling": ({}, ONE),
@@ -28,9 +30,13 @@ CASES = {
     "MaxUnpooling": ({}, [(4, 5, 8), (7, 9, 8)]),
     "NSCT": ({"levels": 2, "directions": 2}, ONE),
     "NSCTPooling": ({"directions": 2, "detail_channels": 3}, ONE),
+    "PatchEmbedding": ({"width": 8, "patch_size": 3, "grid": 4}, [(9, 15, 3)]),
     "SEFusion": ({"reduction": 2}, TWO),
+    "TokenGrid": ({"rows": 3, "columns": 5}, [(16, 8)]),
+    "TransformerBlock": ({"heads": 2}, [(7, 8)]),
     "WaveletFusion": ({"reduction": 2}, TWO),
 }
+FIXED_SIZE = {"DepthGeometry", "PatchEmbedding", "TokenGrid", "TransformerBlock"}
 every_layer = pytest.mark.parametrize("name", CASES)
 
 
@@ -68,7 +74,7 @@ def test_declares_its_shapes_and_survives_saving(name, tmp_path):
         np.testing.assert_array_equal(before, after)
 
 
-@every_layer
+@pytest.mark.parametrize("name", sorted(CASES.keys() - FIXED_SIZE))
 def test_runs_in_a_graph_of_unknown_size(name):
     fixed, flexible = model_of(name), model_of(name, known_size=False)
     perturb(fixed)
@@ -90,5 +96,6 @@ def test_mixed_precision_stays_close_and_trains(name, policy, tolerance):
     with tf.GradientTape() as tape:
         outputs = keras.tree.flatten(mixed(inputs_of(name), training=True))
         loss = sum(tf.reduce_mean(tf.cast(y, tf.float32) ** 2) for y in outputs)
-    assert {y.dtype.name for y in outputs} == {policy.removeprefix("mixed_")}
+    # Metres stay float32.
+    assert {y.dtype.name for y in outputs} == {"float32" if name == "DepthDropout" else policy.removeprefix("mixed_")}
     assert all(np.isfinite(gradient).all() for gradient in tape.gradient(loss, mixed.trainable_weights))

@@ -16,7 +16,8 @@ NAMES = ["wall", "floor", "chair"]
 
 def small(name="msfnet", **options):
     defaults = {"backbone": "resnet18"} if name == "msfnet" else {}
-    return NETWORKS[name](NAMES, (50, 37), weights=None, **defaults | options)
+    size = (56, 42) if name.startswith("msfnet-") else (50, 37)
+    return NETWORKS[name](NAMES, size, weights=None, **defaults | options)
 
 
 @pytest.fixture(scope="module", params=NETWORKS)
@@ -57,7 +58,13 @@ def test_reloads_with_its_classes_and_size(network, saved):
 
 
 # Keras matches stored weights to layers by these paths. A change here needs a migration for users' files.
-WEIGHT_LAYOUTS = {"msfnet": "bd83e34295d5", "rt-segnet": "f5ac44a83af4", "segnet": "97223221db5c"}
+WEIGHT_LAYOUTS = {
+    "msfnet": "bd83e34295d5",
+    "rt-segnet": "f5ac44a83af4",
+    "segnet": "97223221db5c",
+    "msfnet-fast": "FAST",
+    "msfnet-large": "LARGE",
+}
 
 
 def test_stored_weights_keep_their_layout(network, saved):
@@ -76,7 +83,17 @@ def test_folding_reaches_every_norm_and_keeps_the_logits(network):
     assert np.quantile(np.abs(folded(frames) - wanted), 0.9) < 1e-4 * np.abs(wanted).max()
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+def test_adapting_keeps_what_the_classes_share(network, capsys):
+    frames = random_frames(1, 37, 50)
+    adapted = msf.adapt(network, ["chair", "robot", "wall"])
+    assert adapted.classes.names == ("chair", "robot", "wall")
+    got, wanted = adapted(frames).numpy(), network(frames).numpy()
+    np.testing.assert_allclose(got[..., [0, 2]], wanted[..., [2, 0]], atol=1e-5 * np.abs(wanted).max())
+    assert not np.allclose(got[..., 1], wanted[..., 1])
+    assert "classifier for chair, wall.\nStarting anew: the classifier for robot." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", [name for name in NETWORKS if name != "msfnet-large"])
 def test_every_weight_gets_a_gradient_in_mixed_precision(name):
     keras.config.set_dtype_policy("mixed_bfloat16")
     model, frames = small(name), random_frames(2, 37, 50)

@@ -3,7 +3,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import keras_msf as msf
-from benchmarks.backbone_parity import ported_features, probe_image
+from benchmarks.backbone_parity import ported_features, ported_tokens, probe_image
 from tests.support import hub_weights
 
 # Means of the deepest map's first channels from timm itself; benchmarks/backbone_parity.py prints them.
@@ -19,6 +19,20 @@ def test_features_match_timm(architecture):
     hub_weights(f"timm/{architecture}.tv_in1k")
     means = ported_features(architecture, probe_image())[-1].mean((0, 1, 2))
     np.testing.assert_allclose(means[:6], TIMM_MEANS[architecture], atol=3e-4)
+
+
+# One token's values from transformers itself, by the same script.
+SOURCE_TOKENS = {
+    "dinov2-small": [-0.3926, -0.3364, 0.0315, -0.667, -0.1873, -1.5142, 0.2041, -0.8978],
+    "dinov2-base": [1.5154, -0.21, 0.2961, 2.2311, 1.1854, 0.0013, 0.0531, -0.4063],
+}
+
+
+@pytest.mark.parametrize("architecture", SOURCE_TOKENS)
+def test_tokens_match_transformers(architecture):
+    hub_weights(f"facebook/{architecture}")
+    token = ported_tokens(architecture)[0, 4, 7]
+    np.testing.assert_allclose(token[:: len(token) // 8], SOURCE_TOKENS[architecture], atol=1e-3)
 
 
 def test_a_local_file_fills_both_streams():

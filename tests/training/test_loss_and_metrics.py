@@ -66,3 +66,14 @@ def test_frames_with_no_weight_are_not_counted():
     metric = msf.PixelAccuracy(2)
     metric.update_state(np.array([[[0]], [[1]]]), np.array([[[[1.0, 0]]]] * 2), sample_weight=np.array([1.0, 0]))
     assert metric.confusion_matrix.tolist() == [[1, 0], [0, 0]]
+
+
+def test_overlap_and_smoothing_match_a_case_worked_by_hand():
+    chances = np.array([[[[0.5, 0.25, 0.25], [0.25, 0.5, 0.25], [0.1, 0.1, 0.8]]]], "float32")
+    labels, logits = np.array([[[0, 0, 255]]]), np.log(chances)
+    entropy = (np.log(2) + np.log(4)) / 2
+    # Only class 0 is present. Of its 2 pixels 0.75 is predicted, and nothing else is.
+    assert float(msf.SegmentationLoss(overlap_weight=2)(labels, logits)) == pytest.approx(entropy + 2 * (1 - 0.75 / 2))
+    smoothed = 0.7 * entropy + 0.3 * np.log(2 * 4 * 4) / 3
+    assert float(msf.SegmentationLoss(label_smoothing=0.3)(labels, logits)) == pytest.approx(smoothed)
+    assert float(msf.SegmentationLoss(overlap_weight=1, label_smoothing=0.1)(labels * 0 + 255, logits)) == 0

@@ -5,7 +5,7 @@ import pytest
 import keras_msf as msf
 from keras_msf.frames.frame import Size
 from keras_msf.training.precision import policy_for
-from keras_msf.training.recipes import choose_recipe
+from keras_msf.training.recipes import choose_recipe, default_model
 from keras_msf.training.trainer import make_optimizer
 
 VGA = Size(640, 480)
@@ -28,13 +28,49 @@ def test_the_working_size_follows_the_datas_shape(frame, working):
     assert choose_recipe("quick", "msfnet", frame, has_gpu=False).size == working
 
 
+@pytest.mark.parametrize(
+    ("frame", "given", "working"),
+    [
+        (VGA, None, (308, 224)),
+        (Size(96, 72), None, (308, 224)),
+        (Size(1280, 720), None, (350, 196)),
+        (VGA, Size(320, 240), (322, 238)),
+    ],
+)
+def test_a_transformers_size_is_whole_patches(frame, given, working):
+    assert choose_recipe("quick", "msfnet-fast", frame, has_gpu=False, size=given).size == working
+
+
+@pytest.mark.parametrize(
+    ("settings", "model"),
+    [
+        (("quick", True, None, None), "msfnet-fast"),
+        (("quick", False, None, "my/dinov2-small"), "msfnet-fast"),
+        (("paper", True, None, None), "msfnet"),
+        (("quick", True, "resnet34", None), "msfnet"),
+        (("quick", False, None, "none"), "rt-segnet"),
+    ],
+)
+def test_the_default_network_fits_the_other_settings(settings, model):
+    assert default_model(*settings) == model
+
+
+def test_the_schedule_starts_after_slow_preparations_and_ends_on_time():
+    now = [0]
+    schedule = msf.BudgetSchedule(1.0, seconds=100, clock=lambda: now[-1])
+    now.append(50)
+    schedule.begin_rates_now()
+    spent = [now.append(seconds) or schedule.spent for seconds in (50, 70, 90)]
+    assert spent == [0, 0.5, 1]
+
+
 def test_a_given_budget_replaces_the_recipes_own():
     recipe = choose_recipe("paper", "rt-segnet", VGA, has_gpu=False, time_limit=60, epochs=None, batch_size=2)
     assert (recipe.steps, recipe.epochs, recipe.time_limit, recipe.batch_size) == (None, None, 60, 2)
 
 
 @pytest.mark.parametrize(
-    "bad", [{"epochs": 0}, {"learning_rate": float("nan")}, {"backbone": "resnet18"}, {"seed": -1}]
+    "bad", [{"epochs": 0}, {"learning_rate": float("nan")}, {"backbone": "resnet18"}, {"seed": -1}, {"views": 2}]
 )
 def test_bad_settings_are_refused(bad):
     with pytest.raises(msf.InputError, match=next(iter(bad)).replace("_", " ")):

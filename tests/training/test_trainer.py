@@ -1,4 +1,5 @@
 import csv
+import json
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -33,7 +34,11 @@ def test_an_interrupted_run_resumes_and_is_then_left_alone(small_records, recipe
     with pytest.raises(KeyboardInterrupt):
         trainer.train(small_records, run, recipe)
     first_epoch = history(run)
-    with pytest.raises(msf.InputError, match="epochs 3, not 5"):
+    # A stored recipe may lack settings that have defaults.
+    description = json.loads((run / "run.json").read_text())
+    del description["recipe"]["views"], description["recipe"]["options"]
+    (run / "run.json").write_text(json.dumps(description))
+    with pytest.raises(msf.InputError, match=r"with epochs 3, not 5\."):
         trainer.train(small_records, run, replace(recipe, epochs=5))
 
     trainer.train(small_records, run, recipe)

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, Protocol
 
+from keras_msf import presets
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
 from keras_msf.frames.model_info import ModelInfo
@@ -24,12 +25,12 @@ def open_backend(model: Any, threads: int | None) -> Backend:
         from keras_msf.inference.backends.grpc_client import GrpcBackend
 
         return GrpcBackend(model)
-    if isinstance(model, str | os.PathLike):
+    if isinstance(model, str | os.PathLike) and not presets.find(model):
         path = Path(model)
         if not path.exists():
             raise InputError(
-                f"There is no model at {model}. Give a run directory, .keras file, export directory, "
-                "SavedModel, .tflite file or grpc://HOST:PORT/NAME."
+                f"There is no model at {model}. Give a preset (see msf models), run directory, .keras file, "
+                "export directory, SavedModel, .tflite file or grpc://HOST:PORT/NAME."
             )
         if path.suffix.lower() == ".tflite":
             from keras_msf.inference.backends.litert import LiteRTBackend

@@ -1,0 +1,50 @@
+"""Time `msf train --init msfnet-fast.nyuv2` on a few of CamVid's frames, whose classes are new to it.
+
+python benchmarks/fine_tuning.py CAMVID OUT FRAMES
+"""
+
+import argparse
+import csv
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from keras_msf import runs
+from keras_msf.data.preparing import prepare
+
+VALIDATION_FRAMES = 20
+
+
+def copy_some(camvid: Path, out: Path, split: str, count: int) -> None:
+    """Copy `count` frames, evenly spread."""
+    images = sorted((camvid / split).iterdir())
+    for folder in (split, f"{split}annot"):
+        (out / folder).mkdir(parents=True)
+        for index in range(count):
+            shutil.copy(next((camvid / folder).glob(f"{images[index * len(images) // count].stem}.*")), out / folder)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("camvid", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("frames", type=int)
+    arguments = parser.parse_args()
+    frames, records, run = (arguments.out / name for name in ("frames", "records", "run"))
+    for split, count in {"train": arguments.frames, "val": VALIDATION_FRAMES, "test": 1}.items():
+        copy_some(arguments.camvid, frames, split, count)
+    prepare(frames, records)
+    started = time.monotonic()
+    subprocess.run(
+        [sys.executable, "-m", "keras_msf", "train", records, "--init", "msfnet-fast.nyuv2", "--out", run], check=True
+    )
+    seconds = time.monotonic() - started
+    with (run / runs.HISTORY).open() as file:
+        best = max(float(row["val_miou"]) for row in csv.DictReader(file))
+    print(f"{arguments.frames} frames: {seconds:.0f} s, validation mIoU {best:.1%}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,32 @@
+"""What choosing classes on a coarse grid costs: msfnet-fast or -large against its own logits at the frames' size.
+
+python benchmarks/label_grid.py MODEL RECORDS
+"""
+
+import argparse
+
+import numpy as np
+import tensorflow as tf
+
+from keras_msf.data.records import Records
+from keras_msf.frames.scores import Confusion
+from keras_msf.inference.segmenter import Segmenter
+from keras_msf.models.loading import load_model
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", type=load_model)
+    parser.add_argument("records", type=Records)
+    arguments = parser.parse_args()
+    segmenter, logits_of = Segmenter(arguments.model), tf.function(arguments.model, autograph=False)
+    coarse, full = (Confusion(len(segmenter.classes)) for _ in range(2))
+    for frame in arguments.records.frames("val"):
+        coarse.add(frame.labels, segmenter.label(frame.rgb, frame.depth).labels)
+        inputs = {"rgb": frame.rgb[None]} | ({} if frame.depth is None else {"depth": frame.depth[None]})
+        full.add(frame.labels, np.argmax(logits_of(inputs)[0], axis=-1).astype(np.uint8))
+    print(f"Validation mIoU: {full.miou:.2%} at the frames' size, {coarse.miou:.2%} as deployed")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+"""Write a run's model into the package, as the preset NETWORK.DATASET.
+
+python benchmarks/make_preset.py RUN RECORDS DATASET
+"""
+
+import argparse
+
+from keras_msf import presets
+from keras_msf.data.records import Records
+from keras_msf.models.loading import load_model
+from keras_msf.models.preset_files import write_preset
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=load_model)
+    parser.add_argument("records", type=Records)
+    parser.add_argument("dataset")
+    arguments = parser.parse_args()
+    path = presets.FOLDER / f"{arguments.run.network_name}.{arguments.dataset}.safetensors"
+    write_preset(arguments.run, arguments.records.frame_size, path)
+    print(f"{path}: {path.stat().st_size / 1e6:.1f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""KerasHub's DeepLabV3+ on ResNet-18, for side_by_side.py, which starts it in an environment of its own.
+
+For each runtime named on a line of input, it prints the milliseconds of a few frames as JSON.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import keras_hub
+import numpy as np
+import openvino
+import tensorflow as tf
+
+THREADS, CLASSES, SHAPE, CALLS = 2, 40, (1, 480, 640, 3), 8
+
+
+def deeplab() -> keras.Model:
+    """The layout of KerasHub's own DeepLabV3+ preset. Its weights are random, which does not change its speed."""
+    resnet = keras_hub.models.ResNetBackbone(
+        input_conv_filters=[64],
+        input_conv_kernel_sizes=[7],
+        stackwise_num_filters=[64, 128, 256, 512],
+        stackwise_num_blocks=[2, 2, 2, 2],
+        stackwise_num_strides=[1, 2, 2, 2],
+        block_type="basic_block",
+    )
+    backbone = keras_hub.models.DeepLabV3Backbone(
+        resnet,
+        low_level_feature_key="P2",
+        spatial_pyramid_pooling_key="P5",
+        upsampling_size=8,
+        dilation_rates=[6, 12, 18],
+    )
+    return keras_hub.models.DeepLabV3ImageSegmenter(backbone, CLASSES)
+
+
+def runtimes() -> dict[str, Callable[[Any], Any]]:
+    tf.config.threading.set_intra_op_parallelism_threads(THREADS)
+    model = deeplab()
+
+    @tf.function(input_signature=[tf.TensorSpec(SHAPE, tf.uint8)], autograph=False)
+    def label(rgb: tf.Tensor) -> tf.Tensor:
+        return tf.argmax(model(tf.cast(rgb, tf.float32) / 255, training=False), axis=-1, output_type=tf.int32)
+
+    with tempfile.TemporaryDirectory() as folder:
+        archive = keras.export.ExportArchive()
+        archive.track(model)
+        archive.add_endpoint("serving_default", label)
+        archive.write_out(folder, verbose=False)
+        settings = {"INFERENCE_NUM_THREADS": THREADS, "PERFORMANCE_HINT": "LATENCY"}
+        compiled = openvino.compile_model(openvino.convert_model(folder), "CPU", settings)
+    return {"tensorflow": lambda rgb: label(rgb).numpy(), "openvino": compiled}
+
+
+def main() -> None:
+    calls, rgb = runtimes(), np.random.default_rng(0).integers(0, 256, SHAPE, dtype=np.uint8)
+    for line in sys.stdin:
+        marks = []
+        for _ in range(CALLS):
+            calls[line.strip()](rgb)
+            marks.append(time.perf_counter())
+        print(json.dumps((1000 * np.diff(marks)).tolist()), flush=True)
+
+
+if __name__ == "__main__":
+    main()

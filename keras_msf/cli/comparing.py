@@ -1,0 +1,56 @@
+"""`msf models` and `bench`."""
+
+import json
+from typing import Annotated
+
+from typer import Option
+
+from keras_msf import presets
+from keras_msf.cli.arguments import AnyModel, AsJson, Threads, parse_size
+from keras_msf.cli.quiet import start_tensorflow
+
+NETWORKS = {
+    "msfnet-fast": "DINOv2-S and a thin branch, RGB or RGB-D; real time on a CPU; the default",
+    "msfnet-large": "the same on DINOv2-B, for servers",
+    "msfnet": "the MSFNet paper's network, RGB-D",
+    "rt-segnet": "the RT-SegNet paper's network, RGB",
+    "segnet": "RT-SegNet's baseline, RGB",
+}
+
+
+def models() -> None:
+    """List the networks that can be trained, and the presets that are."""
+    print("Networks, for msf train --model:")
+    for name, summary in NETWORKS.items():
+        print(f"  {name:20}{summary}")
+    print("Presets, for any MODEL. Their data's own terms apply; see each card:")
+    for name, preset in presets.available().items():
+        config = preset.description["config"]
+        width, height = config["size"]
+        depth = "RGB or RGB-D" if config["use_depth"] else "RGB"
+        print(f"  {name:20}{len(config['classes'])} classes, {depth}, works at {width}x{height}; {preset.card}")
+
+
+def bench(
+    model: AnyModel,
+    frame_size: Annotated[
+        str | None, Option(metavar="WxH", help="By default a .tflite file's own, or else 640x480.")
+    ] = None,
+    runs: Annotated[int, Option(min=1, help="Frames to time.")] = 100,
+    threads: Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure latency, frame in to labels out, and this process's peak memory."""
+    from keras_msf.inference import timing
+    from keras_msf.inference.segmenter import Segmenter
+
+    size = parse_size(frame_size)
+    if not model.lower().endswith(".tflite"):
+        start_tensorflow()
+    report = timing.bench(Segmenter(model, threads=threads), size, runs)
+    line = (
+        "{frame_size[width]}x{frame_size[height]}: p50 {p50_ms:.1f} ms, p95 {p95_ms:.1f} ms, {fps:.1f} frames a second"
+    )
+    if report["peak_memory_mb"]:
+        line += ", peak memory {peak_memory_mb:.0f} MB"
+    print(json.dumps(report, indent=2) if as_json else line.format_map(report))

@@ -1,0 +1,53 @@
+"""Latency and memory, frame in to labels out."""
+
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from keras_msf.data.rooms import render_room
+from keras_msf.frames.frame import Size
+from keras_msf.inference.segmenter import Segmenter
+
+_WARM_UP_CALLS = 3
+_CAMERA = Size(640, 480)
+
+
+def milliseconds(call: Callable[[], object], runs: int) -> list[float]:
+    """Time each of `runs` calls, after a few that fill caches and compile."""
+    times = []
+    for _ in range(_WARM_UP_CALLS + runs):
+        started = time.perf_counter()
+        call()
+        times.append(1000 * (time.perf_counter() - started))
+    return times[_WARM_UP_CALLS:]
+
+
+def peak_megabytes() -> float | None:
+    """Return the most memory that this process has held, Python and its libraries included, on Linux or macOS."""
+    if sys.platform == "linux":
+        # Here getrusage would count the memory of the process that started this one.
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return None
+
+
+def bench(segmenter: Segmenter, frame_size: Size | None = None, runs: int = 100) -> Mapping[str, Any]:
+    """Time one rendered frame. Its size is by default a `.tflite` file's own, or else 640x480."""
+    size = frame_size or segmenter.frame_size or _CAMERA
+    frame = render_room(0, Size(160, 120)).resized(size)
+    times = milliseconds(lambda: segmenter(frame.rgb, frame.depth), runs)
+    return {
+        "frame_size": size._asdict(),
+        "runs": runs,
+        "p50_ms": float(np.median(times)),
+        "p95_ms": float(np.percentile(times, 95)),
+        "fps": 1000 / float(np.mean(times)),
+        "peak_memory_mb": peak_megabytes(),
+    }

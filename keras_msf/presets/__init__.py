@@ -1,0 +1,35 @@
+"""The trained heads that ship with the package. Each is a safetensors file, beside its model card."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+FOLDER = Path(__file__).parent
+DESCRIPTION_KEY = "keras_msf"
+
+
+@dataclass(frozen=True)
+class Preset:
+    path: Path
+
+    @property
+    def card(self) -> Path:
+        return self.path.with_suffix(".md")
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The `network`, its `config`, the `encoder_sha256` of its encoder's file, and the data's `frame_size`."""
+        with safetensors.safe_open(self.path, "np") as file:
+            return json.loads(file.metadata()[DESCRIPTION_KEY])
+
+
+def available() -> dict[str, Preset]:
+    return {path.stem: Preset(path) for path in sorted(FOLDER.glob("*.safetensors"))}
+
+
+def find(model: object) -> Preset | None:
+    """Return the preset that MODEL names. A file or folder of the same name comes first."""
+    return None if Path(str(model)).exists() else available().get(str(model))

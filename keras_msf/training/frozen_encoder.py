@@ -1,0 +1,38 @@
+"""Running a network's frozen encoder over many frames, as fast as this machine can."""
+
+import threading
+from collections.abc import Callable
+
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+
+from keras_msf.frames.frame import Array
+from keras_msf.models.msfnet_dino import DinoNetwork
+from keras_msf.training.precision import gpu_capability
+
+
+def make_encoder(model: DinoNetwork) -> Callable[[Array], Array]:
+    """Return a function from a frame of the working size to its tokens, for any number of threads to call.
+
+    On a CPU it runs on int8 LiteRT, which is twice as fast as TensorFlow and gives the tokens that a robot sees.
+    """
+    frame = tf.TensorSpec((1, *model.size[::-1], 3), tf.uint8)
+    encode = tf.function(model.clone().encode, [frame], autograph=False)
+    if gpu_capability() is not None:
+        return lambda rgb: encode(rgb[None])[0].numpy()
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([encode.get_concrete_function()], tf.Module())
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    flatbuffer = converter.convert()
+    own = threading.local()
+
+    def run(rgb: Array) -> Array:
+        if not hasattr(own, "interpreter"):
+            # One thread each: LiteRT's own pool spins, and would starve the decoding of frames.
+            own.interpreter = Interpreter(model_content=flatbuffer, num_threads=1)
+            own.interpreter.allocate_tensors()
+        interpreter = own.interpreter
+        interpreter.set_tensor(interpreter.get_input_details()[0]["index"], rgb[None])
+        interpreter.invoke()
+        return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])[0]
+
+    return run

@@ -1,0 +1,94 @@
+import csv
+from functools import partial
+
+import numpy as np
+import pytest
+
+import keras_msf as msf
+from keras_msf.frames.frame import resize_nearest
+from keras_msf.training import feature_cache, trainer
+from keras_msf.training.recipes import choose_recipe
+from tests.support import perturb
+
+SIZE = (56, 42)
+
+
+@pytest.fixture
+def model(tiny_encoder, small_records):
+    return msf.MSFNetFast(small_records.classes, SIZE)
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """Replace the encoder, whose conversion is slow, and list the frames that it is given."""
+    frames = []
+
+    def encode(model, rgb):
+        frames.append(rgb)
+        return np.resize(rgb / 255, model.encoder.output.shape[1:]).astype("float32")
+
+    monkeypatch.setattr(feature_cache, "make_encoder", lambda model: partial(encode, model))
+    return frames
+
+
+def test_cached_frames_give_the_logits_of_real_ones(model, small_records, tmp_path):
+    perturb(model.body)
+    cached, labels = next(iter(msf.cache_features(model, small_records, tmp_path / "cache", views=1).dataset("val")))
+    real, real_labels = next(small_records.dataset("val", size=SIZE).as_numpy_iterator())
+    wanted = model.logits_at(real, 12, 16, training=False).numpy()
+    assert np.abs(model(cached) - wanted).mean() < 0.03 * np.abs(wanted).mean()
+    np.testing.assert_array_equal(labels[0], resize_nearest(real_labels[0], model.logits_size))
+
+
+def test_epochs_go_through_each_frames_plain_and_mirrored_view(model, small_records, encoded, tmp_path):
+    mirror_only = msf.Augmentation(scale=(1, 1), colour=0)
+    cache = msf.cache_features(model, small_records, tmp_path / "cache", views=2, augmentation=mirror_only)
+    dataset = cache.dataset("train", 4, seed=0)
+    seen = [plane.tobytes() for _ in range(2) for inputs, _ in dataset for plane in inputs["depth"].numpy()]
+    plain = [frame.resized(model.size).depth for frame in small_records.frames("train")]
+    wanted = [resize_nearest(depth[:, ::way].copy(), model.logits_size).tobytes() for depth in plain for way in (1, -1)]
+    assert sorted(seen) == sorted(wanted)
+
+
+def test_the_cache_is_bounded_reused_and_never_stale(model, small_records, encoded, tmp_path):
+    def call(network=model, **options):
+        encoded.clear()
+        views = msf.cache_features(network, small_records, tmp_path / "cache", **options).views
+        return views, len(encoded)
+
+    def size():
+        return sum(path.stat().st_size for path in (tmp_path / "cache").iterdir())
+
+    train, val = small_records.splits["train"], small_records.splits["val"]
+    assert call(views=2) == (2, 2 * train + val)
+    limit = size() + 1000
+    assert call(views=3) == (3, train)
+    assert call(views=3, max_gigabytes=limit / 1e9) == (2, 0)
+    assert size() <= limit
+    model.encoder.weights[0].assign_add(np.ones(model.encoder.weights[0].shape))
+    assert call(views=1) == (1, train + val)
+    assert call(views=1, seed=1) == (1, train + val)
+    with pytest.raises(msf.InputError, match="The features need"):
+        call(max_gigabytes=1e-6)
+    assert call(views=1, seed=1) == (1, 0)
+
+
+def test_what_cannot_be_cached_is_refused(model, small_records, tmp_path):
+    with pytest.raises(msf.InputError, match="already holds other files"):
+        msf.cache_features(model, small_records, small_records.folder)
+    model.encoder.trainable = True
+    with pytest.raises(msf.InputError, match="encoder is trainable"):
+        msf.cache_features(model, small_records, tmp_path / "cache")
+
+
+def test_a_run_fine_tunes_from_a_cache_and_removes_it(model, small_records, encoded, tmp_path):
+    msf.adapt(model, ["floor", "sky"]).save(tmp_path / "start.keras")
+    settings = {"size": SIZE, "views": 2, "steps": 70, "init": str(tmp_path / "start.keras"), "train_on_val": True}
+    trainer.train(small_records, tmp_path / "run", choose_recipe("quick", "msfnet-fast", model.size, False, **settings))
+    assert len(encoded) == 2 * 11 + small_records.splits["val"]
+    assert sorted(path.name for path in (tmp_path / "run").glob("[!.]*")) == ["history.csv", "model.keras", "run.json"]
+    with (tmp_path / "run/history.csv").open() as file:
+        first, last = csv.DictReader(file)
+    assert (first["epoch"], last["epoch"]) == ("60", "70")
+    assert float(last["pixel_accuracy"]) > 0.7
+    assert msf.load_model(tmp_path / "run").classes == small_records.classes
