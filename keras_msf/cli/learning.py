@@ -77,6 +77,8 @@ def train(
             )
         model = source.network
         working_size = working_size or recipes.fit_size(model, source.working_size, data.frame_size)
+    elif model is None and (out / runs.HISTORY).exists() and (earlier := runs.read_description(out)):
+        model = earlier["recipe"]["model"]
     chosen = recipes.choose_recipe(
         recipe,
         model or recipes.default_model(recipe, data.has_depth, backbone, weights),

@@ -46,6 +46,9 @@ class Records:
         both = SplitSummary(train.frames + val.frames, pixels, train.shards | val.shards)
         merged = copy.copy(self)
         merged.manifest = replace(self.manifest, splits=self.manifest.splits | {"train": both})
+        # A class that only val holds had no weight.
+        weights = zip(self.class_weights, pixels.values(), strict=True)
+        merged.class_weights = [weight or float(count > 0) for weight, count in weights]
         merged.splits = self.splits | {"train": both.frames}
         return merged
 

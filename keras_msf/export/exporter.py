@@ -21,6 +21,7 @@ from keras_msf.inference.backends.saved_model import SavedModelBackend
 from keras_msf.inference.segmenter import Segmenter
 from keras_msf.inference.versions import SAVED_MODEL_FOLDER, check_saved_model_path, versions_in
 from keras_msf.models import SegmentationNetwork
+from keras_msf.models.dinov2 import whole_patches
 from keras_msf.models.loading import load_model
 from keras_msf.models.msfnet_dino import DinoNetwork
 from keras_msf.models.network import float32_policy
@@ -122,7 +123,9 @@ def export_model(
         data = None if preset or isinstance(model, SegmentationNetwork) else _remembered_records(Path(model))
     with float32_policy():
         network = model if isinstance(model, SegmentationNetwork) else load_model(model, compile=False)
-    network = network.clone(size=size) if size else network
+    if size:
+        network = network.clone(whole_patches(*size) if isinstance(network, DinoNetwork) else size)
+        progress.say(f"The network will work at {network.size}.")
     if data:
         data.check_fits(network.info)
     elif (folder / INT8_FILE).exists() and not isinstance(network, DinoNetwork):

@@ -6,6 +6,7 @@ from pathlib import Path
 import keras
 from keras import ops
 
+from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
 from keras_msf.layers.transformer import PatchEmbedding, TokenGrid, TransformerBlock
 from keras_msf.models.pretrained import BACKBONE_PREFIX, Checkpoint
@@ -23,6 +24,8 @@ def whole_patches(width: float, height: float) -> Size:
 
 def open_checkpoint(weights: str | os.PathLike[str], architecture: str) -> Checkpoint:
     """Open "dinov2", which is the published weights, or a Hugging Face name, folder or file."""
+    if weights == "imagenet":
+        raise InputError(f"There are no ImageNet weights for {architecture}. Leave the weights at their default.")
     if weights == "dinov2":
         folder = os.environ.get(FOLDER_VARIABLE)
         weights = Path(folder, architecture) if folder else f"facebook/{architecture}"

@@ -11,26 +11,31 @@ from keras_msf.models.msfnet_dino import DinoNetwork
 from keras_msf.models.network import SegmentationNetwork
 
 
-def _with_class_rows(start: Array, learnt: Array, axis: int, old: Classes, new: Classes) -> Array:
-    """Return `start`, with what was learnt for each class whose name is in both lists."""
-    for new_id, name in enumerate(new):
-        if name in old.names:
-            start.swapaxes(0, axis)[new_id] = learnt.swapaxes(0, axis)[old.names.index(name)]
+def _shared_classes(old: Classes, new: Classes) -> dict[int, int]:
+    """Map new ids to the old ones of the same name, in any letter case."""
+    old_ids = {name.casefold(): old_id for old_id, name in enumerate(old)} | {name: i for i, name in enumerate(old)}
+    matches = {new_id: old_ids.get(name, old_ids.get(name.casefold())) for new_id, name in enumerate(new)}
+    return {new_id: old_id for new_id, old_id in matches.items() if old_id is not None}
+
+
+def _with_class_rows(start: Array, learnt: Array, axis: int, shared: dict[int, int]) -> Array:
+    for new_id, old_id in shared.items():
+        start.swapaxes(0, axis)[new_id] = learnt.swapaxes(0, axis)[old_id]
     return start
 
 
-def _copy_body(source: SegmentationNetwork, target: SegmentationNetwork) -> None:
+def _copy_body(source: SegmentationNetwork, target: SegmentationNetwork, shared: dict[int, int]) -> None:
     # Class axes are those that grow with the number of classes.
     other_count = 2 if len(target.classes) > 2 else 3
     probe = type(target).from_config(target.get_config() | Classes.of(other_count).to_json()).body_weights()
     learnt = source.body_weights()
     variable: keras.Variable
     for name, variable in target.body_weights().items():
-        if name in learnt:
+        if source.uses_depth or not name.startswith("depth_stem/"):
             value = learnt[name].numpy()
             for axis, length in enumerate(variable.shape):
                 if length != probe[name].shape[axis]:
-                    value = _with_class_rows(variable.numpy().copy(), value, axis, source.classes, target.classes)
+                    value = _with_class_rows(variable.numpy().copy(), value, axis, shared)
             variable.assign(value)
 
 
@@ -41,10 +46,11 @@ def adapt(source: SegmentationNetwork, classes: ClassesLike, **changes: Any) -> 
     for MSFNetFast and MSFNetLarge, `use_depth`.
     """
     target = type(source).from_config(source.get_config() | Classes.of(classes).to_json() | changes)
-    _copy_body(source, target)
+    shared = _shared_classes(source.classes, target.classes)
+    _copy_body(source, target, shared)
     if isinstance(source, DinoNetwork):
         target.encoder.set_weights(source.encoder.get_weights())
-    kept = [name for name in target.classes if name in source.classes.names]
+    kept = [target.classes[class_id] for class_id in shared]
     fresh = [name for name in target.classes if name not in kept]
     progress.say(f"Carried over: every shared layer, and the classifier for {', '.join(kept) or 'no class'}.")
     if fresh:

@@ -32,10 +32,10 @@ class SegNet(SegmentationNetwork):
         for number in MODULES:
             before_pooling.append(vgg.module(x, number))
             x = keras.layers.MaxPooling2D(2, padding="same")(before_pooling[-1])
-        for widths, source in zip(_DECODER_WIDTHS, reversed(before_pooling), strict=True):
+        for level, (widths, source) in enumerate(zip(_DECODER_WIDTHS, reversed(before_pooling), strict=True)):
             x = layers.MaxUnpooling()([x, source])
-            for width in widths:
-                x = layers.ConvBlock(width)(x)
+            for index, width in enumerate(widths):
+                x = layers.ConvBlock(width, name=f"decoder_{level}_{index}")(x)
         classifier = layers.ConvBlock(len(self.classes), activation=None, use_norm=False, name="classifier")
         self.set_body([rgb], [classifier(x)])
         vgg.load(weights)

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import safetensors
-
 FOLDER = Path(__file__).parent
 DESCRIPTION_KEY = "keras_msf"
 
@@ -22,6 +20,9 @@ class Preset:
     @property
     def description(self) -> dict[str, Any]:
         """The `network`, its `config`, the `encoder_sha256` of its encoder's file, and the data's `frame_size`."""
+        # Not at the top, because running a `.tflite` file must not need it.
+        import safetensors
+
         with safetensors.safe_open(self.path, "np") as file:
             return json.loads(file.metadata()[DESCRIPTION_KEY])
 

@@ -2,8 +2,10 @@
 
 import hashlib
 import itertools
+import math
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -28,6 +30,7 @@ DESCRIPTION = "features.json"
 VIEW_AUGMENTATION = Augmentation(scale=(0.85, 1.5), colour=0.3, poor_light=0.2)
 _GIGABYTE = 1e9
 _MOST_WORKERS = 8
+_NEEDED_FILES = ("val.npy", "train-0.npy")
 _VIEW_FILES = ("val.npy", "train-[0-9]*.npy")
 
 
@@ -103,12 +106,16 @@ def _make_row(model: DinoNetwork, encode: Callable[[Array], Array], mirror: bool
     return row
 
 
-def _write_views(model: DinoNetwork, views: dict[Path, tuple[tf.data.Dataset, bool]]) -> None:
-    """Write each file from its frames, mirrored or not."""
+def _write_views(model: DinoNetwork, views: dict[Path, tuple[tf.data.Dataset, bool]], deadline: float) -> None:
+    """Write each file from its frames, mirrored or not. Begin no extra view that would end after the deadline."""
     encode, workers = make_encoder(model), min(os.cpu_count() or 1, _MOST_WORKERS)
     total = sum(len(frames) for frames, _ in views.values())
     with ThreadPoolExecutor(workers) as pool, progress.bar("Caching features", total, unit="frame") as bar:
+        started = time.monotonic()
         for path, (frames, mirror) in views.items():
+            now = time.monotonic()
+            if path.name not in _NEEDED_FILES and now + (now - started) / max(bar.n, 1) * len(frames) > deadline:
+                return
             header = {"descr": _row_type(model).descr, "fortran_order": False, "shape": (len(frames),)}
             batches = frames.as_numpy_iterator()
             # Plain writes report a full disk, where a memory map would crash.
@@ -147,12 +154,14 @@ def cache_features(
     max_gigabytes: float = 8.0,
     augmentation: Augmentation = VIEW_AUGMENTATION,
     seed: int = 0,
+    seconds: float = math.inf,
 ) -> FeatureCache:
     """Run the frozen encoder over the val split and up to `views` versions of the train split.
 
     The first view is the plain frame, the rest are augmented, and every second one is mirrored. There
-    are fewer views where `max_gigabytes` or the disk requires it. The same call again reuses the folder.
+    are fewer views where `max_gigabytes`, `seconds` or the disk requires it. The same call again reuses the folder.
     """
+    deadline = time.monotonic() + seconds
     if not isinstance(model, DinoNetwork):
         raise InputError("Only MSFNetFast and MSFNetLarge have a frozen encoder whose features can be cached.")
     if views < 1 or not max_gigabytes >= 0:
@@ -167,6 +176,8 @@ def cache_features(
         views = min(views, affordable)
         description = _describe(model, records, augmentation, seed)
         same = (cache / DESCRIPTION).exists() and storage.read_json(cache / DESCRIPTION, FORMAT_VERSION) == description
+        if not same and (cache / "val.npy").exists():
+            progress.say(f"{cache} holds features of other records or settings. Replacing them.")
         kept = {"val.npy", *(f"train-{view}.npy" for view in range(min(affordable, 10_000)))} if same else set()
         for path in (path for pattern in _VIEW_FILES for path in cache.glob(pattern) if path.name not in kept):
             path.unlink()
@@ -181,5 +192,5 @@ def cache_features(
                 frames = records.dataset(split, 1, model.size, changes, seed * 1000 + view, shuffle=False)
                 missing[cache / name] = (frames, augmentation.flip and view % 2 == 1)
         if missing:
-            _write_views(model, missing)
-        return FeatureCache(cache, views)
+            _write_views(model, missing, deadline)
+        return FeatureCache(cache, sum((cache / name).exists() for name in files) - 1)

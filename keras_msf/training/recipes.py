@@ -63,8 +63,8 @@ class Recipe:
                 raise InputError(f"The {name.replace('_', ' ')} must be from 0 to 2^31; got {value}.")
         if self.backbone and self.model != "msfnet":
             raise InputError(f"Only msfnet has a choice of backbone; {self.model} has not.")
-        if self.views and self.model not in _DINO_MODELS:
-            raise InputError(f"Only {' and '.join(_DINO_MODELS)} cache views; {self.model} trains its encoder.")
+        if self.views and (self.model not in _DINO_MODELS or self.weights == "none"):
+            raise InputError("This run trains its encoder, so it cannot cache views. Leave out --views.")
 
 
 # Sizes stand for a number of pixels: `choose_recipe` gives them the data's aspect ratio.
@@ -116,7 +116,7 @@ def fit_size(model: str, budget: Size, frame: Size) -> Size:
 
 def default_model(recipe: str, has_depth: bool, backbone: str | None, weights: str | None) -> str:
     """Return msfnet-fast, unless the settings belong to the papers' networks."""
-    if recipe == "paper" or backbone or weights in ("imagenet", "none") or (weights or "").startswith("timm/"):
+    if recipe == "paper" or backbone or (weights and "dinov2" not in weights.lower()):
         return "msfnet" if has_depth else "rt-segnet"
     return "msfnet-fast"
 
@@ -148,4 +148,7 @@ def choose_recipe(
         if given.get("weights") == "none":
             # A random encoder has to learn too.
             defaults |= {"views": 0, "options": {"freeze_encoder": False}, "learning_rate": 3e-4}
+        elif "init" in given:
+            # These rates would ruin a pretrained encoder, even one that its source trained.
+            defaults |= {"options": {"freeze_encoder": True}}
     return replace(recipe, **defaults | given)

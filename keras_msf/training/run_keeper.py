@@ -23,6 +23,7 @@ class RunState:
     steps: int = 0
     seconds: float = 0.0
     history: list[dict[str, float]] = field(default_factory=list)
+    preparation: float = 0.0
 
     @classmethod
     def read(cls, checkpoint: Path) -> "RunState":
@@ -79,7 +80,7 @@ class RunKeeper(keras.callbacks.Callback):
             writer.writeheader()
             writer.writerows(self._history)
         if not self.model.stop_training:
-            self._save_checkpoint(RunState(steps, seconds, self._history))
+            self._save_checkpoint(RunState(steps, seconds, self._history, self._schedule.preparation))
             # A slow disk may have used the rest of the time.
             self._schedule.stop_if_spent()
         best = " (best)" if is_best and not self._keep_last else ""

@@ -20,6 +20,7 @@ class BudgetSchedule(keras.callbacks.Callback):
 
     The clock starts when the callback is made. The time that an epoch's validation and saving take is
     kept back, so that the last ones also fit. `steps_done` and `seconds_done` continue an earlier fit.
+    The first `preparation` of those seconds came before any step, so the schedule starts after them.
     """
 
     def __init__(
@@ -30,12 +31,13 @@ class BudgetSchedule(keras.callbacks.Callback):
         steps_done: int = 0,
         seconds_done: float = 0.0,
         clock: Callable[[], float] = time.monotonic,
+        preparation: float = 0.0,
     ) -> None:
         super().__init__()
         self.peak_rate, self.steps, self.seconds, self.steps_done = peak_rate, steps, seconds, steps_done
         self._clock = clock
         self._started = clock() - seconds_done
-        self._rates_from = 0.0
+        self.preparation = preparation
         self._last_step_ended: float | None = None
         self._reserve = min(0.1 * (seconds or 0), 60.0)
 
@@ -46,13 +48,9 @@ class BudgetSchedule(keras.callbacks.Callback):
     @property
     def spent(self) -> float:
         by_steps = self.steps_done / self.steps if self.steps else 0.0
-        usable = max((self.seconds or math.inf) - self._reserve - self._rates_from, 1e-9)
-        by_time = (self.seconds_done - self._rates_from) / usable
+        usable = max((self.seconds or math.inf) - self._reserve - self.preparation, 1e-9)
+        by_time = (self.seconds_done - self.preparation) / usable
         return min(1.0, max(by_steps, by_time))
-
-    def begin_rates_now(self) -> None:
-        """Fit the whole schedule into the time that is left, after slow preparations."""
-        self._rates_from = self.seconds_done
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         if self._last_step_ended is not None:

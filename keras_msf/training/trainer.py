@@ -4,6 +4,7 @@ import json
 import math
 import shutil
 import sys
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from keras_msf.models.loading import load_model
 from keras_msf.models.msfnet_dino import DinoNetwork
 from keras_msf.models.pretrained import BACKBONE_PREFIX
 from keras_msf.training import feature_cache
-from keras_msf.training.feature_cache import CacheTooLargeError, cache_features
+from keras_msf.training.feature_cache import CacheTooLargeError, FeatureCache, cache_features
 from keras_msf.training.losses import SegmentationLoss
 from keras_msf.training.metrics import MeanAccuracy, MeanIoU, PixelAccuracy
 from keras_msf.training.precision import POLICIES, use_mixed_precision
@@ -34,6 +35,8 @@ from keras_msf.training.schedule import BudgetSchedule
 _SGD_MOMENTUM = 0.9
 # Cached steps are so quick that saving after every few would take most of the time.
 _LEAST_CACHED_STEPS = 60
+# Of a time limit.
+_CACHING_SHARE, _MOST_PREPARING_SHARE = 0.35, 0.7
 
 
 def make_optimizer(recipe: Recipe) -> keras.optimizers.Optimizer:
@@ -104,46 +107,66 @@ def _set_precision(precision: str) -> str:
     return precision
 
 
+def _cached_features(
+    recipe: Recipe, model: SegmentationNetwork, records: Records, folder: Path, resuming: bool
+) -> FeatureCache | None:
+    if not (recipe.views and isinstance(model, DinoNetwork)):
+        return None
+    seconds = math.inf
+    if recipe.time_limit:
+        # A resumed run has spent its share already.
+        seconds = 0 if resuming else _CACHING_SHARE * recipe.time_limit
+    try:
+        features = cache_features(model, records, folder, recipe.views, seed=recipe.seed, seconds=seconds)
+    except CacheTooLargeError as error:
+        progress.say(f"{error} The encoder will run in every step instead, which is slower.")
+        return None
+    if features.views < recipe.views:
+        loss = ", so colour frames are not augmented. --views 0 augments them, slowly" if features.views == 1 else ""
+        progress.say(f"There is room and time for {features.views} of the {recipe.views} views{loss}.")
+    return features
+
+
 def _datasets(
-    recipe: Recipe, model: SegmentationNetwork, records: Records, cache: Path, batch_size: int, seed: int
+    recipe: Recipe, source: FeatureCache | Records, batch_size: int, seed: int
 ) -> tuple[tf.data.Dataset, tf.data.Dataset]:
     """Return what to train on between validations, and what to validate on."""
-    if recipe.views and isinstance(model, DinoNetwork) and not model.encoder.trainable:
-        try:
-            features = cache_features(model, records, cache, recipe.views, seed=recipe.seed)
-        except CacheTooLargeError as error:
-            progress.say(f"{error} The encoder will run in every step instead, which is slower.")
-        else:
-            if features.views < recipe.views:
-                progress.say(f"The cache has room for {features.views} of the {recipe.views} views.")
-            epoch = features.dataset("train", batch_size, seed, drop_remainder=True)
-            return epoch.repeat(math.ceil(_LEAST_CACHED_STEPS / len(epoch))), features.dataset("val", batch_size)
+    if isinstance(source, FeatureCache):
+        epoch = source.dataset("train", batch_size, seed, drop_remainder=True)
+        return epoch.repeat(math.ceil(_LEAST_CACHED_STEPS / len(epoch))), source.dataset("val", batch_size)
     augmentation = Augmentation(poor_light=recipe.poor_light)
     return (
-        records.dataset("train", batch_size, recipe.size, augmentation, seed, drop_remainder=True),
-        records.dataset("val", batch_size, recipe.size),
+        source.dataset("train", batch_size, recipe.size, augmentation, seed, drop_remainder=True),
+        source.dataset("val", batch_size, recipe.size),
     )
 
 
 def _fit(recipe: Recipe, records: Records, run: Path, cache: Path, description: dict[str, Any]) -> None:
+    started = time.monotonic()
     records = records.with_val_in_train() if recipe.train_on_val else records
     checkpoint = run / runs.CHECKPOINT
     state = RunState.read(checkpoint) if checkpoint.exists() else RunState()
-    batch_size = min(recipe.batch_size, records.splits["train"])
-    epoch_steps = records.splits["train"] // batch_size
-    step_limits = [limit for limit in (recipe.steps, (recipe.epochs or 0) * epoch_steps) if limit]
-    schedule = BudgetSchedule(
-        recipe.learning_rate, min(step_limits, default=None), recipe.time_limit, state.steps, state.seconds
-    )
     policy = _set_precision(recipe.precision)
     # A resumed run must not replay the first epochs' order and augmentation.
     seed = recipe.seed + len(state.history)
     keras.utils.set_random_seed(seed)
     model = load_model(checkpoint) if state.history else _new_model(recipe, records)
     storage.write_json(run / runs.DESCRIPTION, description)
-    training, validation = _datasets(recipe, model, records, cache, batch_size, seed)
+    features = _cached_features(recipe, model, records, cache, resuming=bool(state.history))
     if not state.history:
-        schedule.begin_rates_now()
+        state.seconds = state.preparation = time.monotonic() - started
+        if features and state.preparation > _MOST_PREPARING_SHARE * (recipe.time_limit or math.inf):
+            raise InputError(
+                f"Caching features took {state.preparation:.0f} s, which leaves too little of --time-limit to train. "
+                "They are kept: repeat the command, or give a longer limit."
+            )
+    batch_size = min(recipe.batch_size, records.splits["train"])
+    epoch_steps = records.splits["train"] // batch_size
+    steps = min((limit for limit in (recipe.steps, (recipe.epochs or 0) * epoch_steps) if limit), default=None)
+    schedule = BudgetSchedule(
+        recipe.learning_rate, steps, recipe.time_limit, state.steps, state.seconds, preparation=state.preparation
+    )
+    training, validation = _datasets(recipe, features or records, batch_size, seed)
     action = f"Resuming after epoch {state.history[-1]['epoch']}:" if state.history else "Training"
     progress.say(f"{action} {recipe.model} at {recipe.size} in {policy}. The first step compiles, and is slow.")
     model.fit(
@@ -162,6 +185,8 @@ def train(records: Records, run: Path, recipe: Recipe, cache: Path | None = None
 
     Cached features go in `cache`, where they stay, or else in the run directory until it finishes.
     """
+    if cache and not recipe.views:
+        raise InputError("This recipe caches no features. Leave out --cache or, for a frozen encoder, give --views.")
     storage.check_output_folder(run, runs.DESCRIPTION)
     description = _describe(recipe, records)
     previous_policy = keras.config.dtype_policy()

@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import keras_msf as msf
-from keras_msf.models import NETWORKS
+from keras_msf.models import NETWORKS, dinov2
 from tests.support import perturb, python, random_frames
 
 NAMES = ["wall", "floor", "chair"]
@@ -18,6 +18,14 @@ def small(name="msfnet", **options):
     defaults = {"backbone": "resnet18"} if name == "msfnet" else {}
     size = (56, 42) if name.startswith("msfnet-") else (50, 37)
     return NETWORKS[name](NAMES, size, weights=None, **defaults | options)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def narrow_transformers():
+    """At full width, their files would take most of these tests' time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dinov2, "WIDTHS", {"dinov2-small": 64, "dinov2-base": 128})
+        yield
 
 
 @pytest.fixture(scope="module", params=NETWORKS)
@@ -52,7 +60,7 @@ def test_every_kind_of_missing_depth_is_the_same(network):
 
 def test_reloads_with_its_classes_and_size(network, saved):
     reloaded = msf.load_model(saved)
-    assert (reloaded.classes.names, reloaded.size, reloaded.info) == (tuple(NAMES), (50, 37), network.info)
+    assert (reloaded.classes.names, reloaded.size, reloaded.info) == (tuple(NAMES), network.size, network.info)
     frames = random_frames(1, 37, 50)
     np.testing.assert_array_equal(reloaded(frames), network(frames))
 
@@ -62,8 +70,8 @@ WEIGHT_LAYOUTS = {
     "msfnet": "bd83e34295d5",
     "rt-segnet": "f5ac44a83af4",
     "segnet": "97223221db5c",
-    "msfnet-fast": "FAST",
-    "msfnet-large": "LARGE",
+    "msfnet-fast": "0b2a839280e1",
+    "msfnet-large": "1f07e6fb4ae6",
 }
 
 
@@ -85,12 +93,12 @@ def test_folding_reaches_every_norm_and_keeps_the_logits(network):
 
 def test_adapting_keeps_what_the_classes_share(network, capsys):
     frames = random_frames(1, 37, 50)
-    adapted = msf.adapt(network, ["chair", "robot", "wall"])
-    assert adapted.classes.names == ("chair", "robot", "wall")
+    adapted = msf.adapt(network, ["Chair", "robot", "wall"])
+    assert adapted.classes.names == ("Chair", "robot", "wall")
     got, wanted = adapted(frames).numpy(), network(frames).numpy()
     np.testing.assert_allclose(got[..., [0, 2]], wanted[..., [2, 0]], atol=1e-5 * np.abs(wanted).max())
     assert not np.allclose(got[..., 1], wanted[..., 1])
-    assert "classifier for chair, wall.\nStarting anew: the classifier for robot." in capsys.readouterr().err
+    assert "classifier for Chair, wall.\nStarting anew: the classifier for robot." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", [name for name in NETWORKS if name != "msfnet-large"])

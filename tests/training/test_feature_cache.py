@@ -3,11 +3,14 @@ from functools import partial
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import keras_msf as msf
+from keras_msf.cli.main import app
 from keras_msf.frames.frame import resize_nearest
-from keras_msf.training import feature_cache, trainer
+from keras_msf.training import allocator, feature_cache, trainer
 from keras_msf.training.recipes import choose_recipe
+from keras_msf.training.run_keeper import RunKeeper
 from tests.support import perturb
 
 SIZE = (56, 42)
@@ -81,11 +84,28 @@ def test_what_cannot_be_cached_is_refused(model, small_records, tmp_path):
         msf.cache_features(model, small_records, tmp_path / "cache")
 
 
-def test_a_run_fine_tunes_from_a_cache_and_removes_it(model, small_records, encoded, tmp_path):
-    msf.adapt(model, ["floor", "sky"]).save(tmp_path / "start.keras")
-    settings = {"size": SIZE, "views": 2, "steps": 70, "init": str(tmp_path / "start.keras"), "train_on_val": True}
-    trainer.train(small_records, tmp_path / "run", choose_recipe("quick", "msfnet-fast", model.size, False, **settings))
-    assert len(encoded) == 2 * 11 + small_records.splits["val"]
+def test_a_time_limit_spent_on_caching_leaves_no_untrained_model(model, small_records, encoded, tmp_path):
+    recipe = choose_recipe("quick", "msfnet-fast", model.size, False, size=SIZE, time_limit=1e-3)
+    with pytest.raises(msf.InputError, match="too little of --time-limit"):
+        trainer.train(small_records, tmp_path / "run", recipe)
+    assert sorted(path.name for path in (tmp_path / "run/features").glob("*.npy")) == ["train-0.npy", "val.npy"]
+    assert not (tmp_path / "run/model.keras").exists()
+
+
+def test_the_command_fine_tunes_resumes_and_removes_its_cache(model, small_records, encoded, tmp_path, monkeypatch):
+    def interrupt_once(keeper, epoch, logs=None):
+        starts.append(epoch)
+        if starts == [0, 1]:
+            raise KeyboardInterrupt
+
+    starts = []
+    monkeypatch.setattr(RunKeeper, "on_epoch_begin", interrupt_once)
+    monkeypatch.setattr(allocator, "keep_freed_memory", lambda: None)
+    msf.adapt(model, ["floor", "sky"], freeze_encoder=False).save(tmp_path / "start.keras")
+    command = ["train", small_records.folder, "--out", tmp_path / "run", "--init", tmp_path / "start.keras"]
+    command += ["--views", 2, "--steps", 70, "--train-on-val"]
+    assert [CliRunner().invoke(app, list(map(str, command))).exit_code for _ in range(2)] == [130, 0]
+    assert (starts, len(encoded)) == ([0, 1, 1], 2 * 11 + small_records.splits["val"])
     assert sorted(path.name for path in (tmp_path / "run").glob("[!.]*")) == ["history.csv", "model.keras", "run.json"]
     with (tmp_path / "run/history.csv").open() as file:
         first, last = csv.DictReader(file)

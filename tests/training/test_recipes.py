@@ -46,6 +46,7 @@ def test_a_transformers_size_is_whole_patches(frame, given, working):
     [
         (("quick", True, None, None), "msfnet-fast"),
         (("quick", False, None, "my/dinov2-small"), "msfnet-fast"),
+        (("quick", True, None, "resnet18.safetensors"), "msfnet"),
         (("paper", True, None, None), "msfnet"),
         (("quick", True, "resnet34", None), "msfnet"),
         (("quick", False, None, "none"), "rt-segnet"),
@@ -56,10 +57,8 @@ def test_the_default_network_fits_the_other_settings(settings, model):
 
 
 def test_the_schedule_starts_after_slow_preparations_and_ends_on_time():
-    now = [0]
-    schedule = msf.BudgetSchedule(1.0, seconds=100, clock=lambda: now[-1])
-    now.append(50)
-    schedule.begin_rates_now()
+    now = [50]
+    schedule = msf.BudgetSchedule(1.0, seconds=100, seconds_done=50, clock=lambda: now[-1], preparation=50)
     spent = [now.append(seconds) or schedule.spent for seconds in (50, 70, 90)]
     assert spent == [0, 0.5, 1]
 
