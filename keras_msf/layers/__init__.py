@@ -8,7 +8,7 @@ from keras_msf.layers.drm import DRM
 from keras_msf.layers.fusion import AddFusion, SEFusion, WaveletFusion
 from keras_msf.layers.geometry import DepthDropout, DepthGeometry
 from keras_msf.layers.pyramid import ASPP, MPM
-from keras_msf.layers.transformer import PatchEmbedding, TokenGrid, TransformerBlock
+from keras_msf.layers.transformer import PatchEmbedding, TokenDropout, TokenGrid, TransformerBlock
 from keras_msf.layers.unpooling import MaxUnpooling
 from keras_msf.layers.wavelet import DWT, IWT, DWTBlock
 
@@ -34,6 +34,7 @@ __all__ = [
     "NSCTPooling",
     "PatchEmbedding",
     "SEFusion",
+    "TokenDropout",
     "TokenGrid",
     "TransformerBlock",
     "WaveletFusion",

@@ -117,6 +117,31 @@ class TransformerBlock(keras.Layer):
 
 
 @register
+class TokenDropout(keras.Layer):
+    """In training, zeroes the share `rate` of a map's cells, so that classes are also inferred from neighbours.
+
+    The rest are not scaled up: they are to look as they will after training.
+    """
+
+    def __init__(self, rate: float, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.rate = rate
+        self.seeds = keras.random.SeedGenerator()
+
+    def call(self, x: Tensor, training: bool | None = None) -> Tensor:
+        if not (training and self.rate):
+            return x
+        draws = keras.random.uniform((*ops.shape(x)[:-1], 1), dtype="float32", seed=self.seeds)
+        return x * ops.cast(draws >= self.rate, x.dtype)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"rate": self.rate}
+
+
+@register
 class TokenGrid(keras.Layer):
     """[B, 1 + rows * columns, C] to [B, rows, columns, C]: drops the class token and standardises the rest."""
 

@@ -78,21 +78,20 @@ _DINO: dict[str, Any] = {
     "optimizer": "adamw",
     "weight_decay": 0.05,
     "class_weight_power": 0.35,
-    "overlap_weight": 1.0,
     "label_smoothing": 0.1,
     "poor_light": 0.2,
 }
 _TABLE = {
     "cpu": [
-        Recipe("msfnet-fast", Size(308, 224), 8, epochs=10, views=4, **_DINO),
-        Recipe("msfnet-large", Size(560, 420), 8, epochs=8, views=2, **_DINO),
+        Recipe("msfnet-fast", Size(308, 224), 8, epochs=12, views=4, overlap_weight=2.0, **_DINO),
+        Recipe("msfnet-large", Size(560, 420), 8, epochs=8, views=2, overlap_weight=1.0, **_DINO),
         Recipe("msfnet", Size(320, 240), 8, epochs=15, backbone="resnet18", **_QUICK_MSFNET),
         Recipe("rt-segnet", Size(384, 288), 4, epochs=20, **_QUICK_VGG),
         Recipe("segnet", Size(256, 192), 4, epochs=10, **_QUICK_VGG),
     ],
     "gpu": [
-        Recipe("msfnet-fast", Size(308, 224), 8, epochs=40, **_DINO),
-        Recipe("msfnet-large", Size(560, 420), 8, epochs=40, **_DINO),
+        Recipe("msfnet-fast", Size(308, 224), 8, epochs=40, overlap_weight=2.0, **_DINO),
+        Recipe("msfnet-large", Size(560, 420), 8, epochs=40, overlap_weight=1.0, **_DINO),
         Recipe("msfnet", Size(640, 480), 8, epochs=60, backbone="resnet50", **_QUICK_MSFNET),
         Recipe("rt-segnet", Size(480, 360), 8, epochs=150, **_QUICK_VGG),
         Recipe("segnet", Size(480, 360), 8, epochs=150, **_QUICK_VGG),

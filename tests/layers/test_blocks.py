@@ -90,3 +90,11 @@ def test_unpooling_puts_values_at_the_first_maximum():
     source = np.array([[0, 1, 5, 5, 2], [3, 2, 5, 0, 4]], "float32").reshape(1, 2, 5, 1)
     values = np.array([7, 8, 9], "float32").reshape(1, 1, 3, 1)
     assert layers.MaxUnpooling()([values, source]).numpy()[0, ..., 0].tolist() == [[0, 0, 8, 0, 0], [7, 0, 0, 0, 9]]
+
+
+def test_token_dropout_hides_whole_cells_and_leaves_the_rest_unscaled():
+    x, dropout = np.ones((8, 20, 20, 3), "float32"), layers.TokenDropout(0.25)
+    sums = dropout(x, training=True).numpy().sum(-1)
+    assert set(np.unique(sums)) == {0, 3}
+    assert np.mean(sums == 0) == pytest.approx(0.25, abs=0.03)
+    np.testing.assert_array_equal(dropout(x), x)

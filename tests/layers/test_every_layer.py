@@ -32,6 +32,7 @@ CASES = {
     "NSCTPooling": ({"directions": 2, "detail_channels": 3}, ONE),
     "PatchEmbedding": ({"width": 8, "patch_size": 3, "grid": 4}, [(9, 15, 3)]),
     "SEFusion": ({"reduction": 2}, TWO),
+    "TokenDropout": ({"rate": 0.3}, ONE),
     "TokenGrid": ({"rows": 3, "columns": 5}, [(16, 8)]),
     "TransformerBlock": ({"heads": 2}, [(7, 8)]),
     "WaveletFusion": ({"reduction": 2}, TWO),

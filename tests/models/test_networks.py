@@ -70,7 +70,7 @@ WEIGHT_LAYOUTS = {
     "msfnet": "bd83e34295d5",
     "rt-segnet": "f5ac44a83af4",
     "segnet": "97223221db5c",
-    "msfnet-fast": "0b2a839280e1",
+    "msfnet-fast": "eb4a009606a3",
     "msfnet-large": "1f07e6fb4ae6",
 }
 
