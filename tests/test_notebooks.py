@@ -3,11 +3,13 @@ import pytest
 from nbclient import NotebookClient
 
 import keras_msf
-from tests.support import ROOT
+from tests.support import ROOT, hub_weights
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
 def test_notebook_runs_and_draws(path, tmp_path, monkeypatch):
+    if "preset" in path.stem:
+        hub_weights("facebook/dinov2-small")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     notebook = nbformat.read(path, as_version=4)
     (settings,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))

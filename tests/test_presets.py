@@ -1,0 +1,94 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_msf
+from benchmarks.deployment import outside_xnnpack
+from keras_msf import presets
+from keras_msf.cli import comparing
+from keras_msf.data.rooms import render_room
+from keras_msf.frames.frame import Size
+from keras_msf.inference.backends.saved_model import SavedModelBackend
+from keras_msf.models import NETWORKS
+from tests.support import hub_weights, msf, save, shared
+
+NAMES = ["msfnet-fast.camvid", "msfnet-fast.nyuv2", "msfnet-large.nyuv2"]
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory):
+    hub_weights("facebook/dinov2-small")
+    folder = tmp_path_factory.mktemp("export")
+    keras_msf.export_model("msfnet-fast.nyuv2", folder, size=(238, 182))
+    return folder
+
+
+def test_models_lists_each_network_and_small_preset_with_its_card():
+    assert (list(presets.available()), list(comparing.NETWORKS)) == (NAMES, list(NETWORKS))
+    listing = msf("models").stdout
+    for name, preset in presets.available().items():
+        assert f"{name}  " in listing
+        assert preset.path.stat().st_size < 8e6
+        assert "not the paper's network" in preset.card.read_text()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_preset_finds_the_ground_below_it(name):
+    hub_weights(f"facebook/{NETWORKS[name.split('.')[0]].architecture}")
+    if name.endswith("camvid"):
+        ground, rgb, depth = (
+            "Road",
+            np.asarray(Image.open(shared("data/samples/camvid32/701_StillsRaw_full/0016E5_07959.png"))),
+            None,
+        )
+        where = np.s_[-100:, 400:600]
+    else:
+        room = render_room(3, Size(320, 240))
+        ground, rgb, depth, where = "floor", room.rgb, room.depth, room.labels == 1
+    result = keras_msf.Segmenter(name)(rgb, depth)
+    assert np.mean(result.labels[where] == result.classes.names.index(ground)) > 0.7
+
+
+def test_predict_takes_a_presets_depth_as_millimetres(tmp_path):
+    hub_weights("facebook/dinov2-small")
+    room = render_room(3, Size(160, 120))
+    counts = np.rint(room.depth * 1000).astype("uint16")
+    files = save(tmp_path / "photo.png", room.rgb), "--depth", save(tmp_path / "depth.png", counts)
+    done = msf("predict", "msfnet-fast.nyuv2", *files, "--out", "out", cwd=tmp_path)
+    assert (done.returncode, "as millimetres" in done.stderr) == (0, True)
+    wanted = keras_msf.Segmenter("msfnet-fast.nyuv2", "mm")(room.rgb, counts).labels
+    np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/photo.png"), wanted)
+
+
+def test_a_preset_exports_to_a_small_int8_file_on_xnnpack(export):
+    report = json.loads((export / "export.json").read_text())
+    assert report["frame_size"] == {"width": 640, "height": 480}
+    assert (report["model"]["depth"], report["model"]["working_size"]) == ("optional", {"width": 238, "height": 182})
+    assert (export / "model_int8.tflite").stat().st_size < 30e6
+    cleaning = {"RESIZE_NEAREST_NEIGHBOR", "GREATER", "LESS", "LOGICAL_AND", "SELECT_V2"}
+    assert set(outside_xnnpack(export / "model_int8.tflite")) <= cleaning | {"CAST", "ARG_MAX", "GATHER"}
+
+
+def test_the_saved_model_takes_any_batch_and_size(export):
+    rooms = [render_room(seed, Size(301, 203)) for seed in (1, 2)]
+    frames = {"rgb": np.stack([room.rgb for room in rooms]), "depth": np.stack([room.depth for room in rooms])}
+    logits = keras_msf.load_model("msfnet-fast.nyuv2").clone((238, 182))(frames).numpy()
+    outputs = SavedModelBackend(export / "saved_model/1").run(frames)
+    # Only edges differ, since deployed models choose classes on a coarser grid.
+    assert np.mean(outputs["labels"] == logits.argmax(-1)) > 0.97
+    assert np.abs(outputs["confidence"] - 255 * np.exp(logits.max(-1)) / np.exp(logits).sum(-1)).mean() < 4
+
+
+def test_an_export_predicts_without_depth(export, tmp_path):
+    room, model = render_room(3, Size(160, 120)), export / "model_int8.tflite"
+    assert msf("predict", model, save(tmp_path / "photo.png", room.rgb), "--out", tmp_path / "out").returncode == 0
+    wanted = keras_msf.Segmenter(model)(room.rgb, 0 * room.depth).labels
+    np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/photo.png"), wanted)
+
+
+def test_offline_the_message_says_where_the_encoder_goes(tmp_path):
+    photo = save(tmp_path / "photo.png", np.zeros((8, 8, 3), "uint8"))
+    done = msf("predict", NAMES[1], photo, "--out", tmp_path / "out", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+    assert (done.returncode, "MSF_ENCODERS=FOLDER" in done.stderr) == (2, True)
