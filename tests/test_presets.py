@@ -35,20 +35,18 @@ def test_models_lists_each_network_and_small_preset_with_its_card():
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_each_preset_finds_the_ground_below_it(name):
+def test_each_preset_agrees_with_real_labels(name):
     hub_weights(f"facebook/{NETWORKS[name.split('.')[0]].architecture}")
-    if name.endswith("camvid"):
-        ground, rgb, depth = (
-            "Road",
-            np.asarray(Image.open(shared("data/samples/camvid32/701_StillsRaw_full/0016E5_07959.png"))),
-            None,
-        )
-        where = np.s_[-100:, 400:600]
-    else:
-        room = render_room(3, Size(320, 240))
-        ground, rgb, depth, where = "floor", room.rgb, room.depth, room.labels == 1
-    result = keras_msf.Segmenter(name)(rgb, depth)
-    assert np.mean(result.labels[where] == result.classes.names.index(ground)) > 0.7
+    # Each data set's folders, first class id and void.
+    photos, masks, first, void = {
+        "nyuv2": ("nyuv2/rgb", "nyuv2/label40", 1, 0),
+        "camvid": ("camvid/val", "camvid/valannot", 0, 11),
+    }[name.split(".")[1]]
+    photo = min(shared(f"data/{photos}").iterdir())
+    truth = np.asarray(Image.open(shared(f"data/{masks}/{photo.stem}.png")))
+    labels = keras_msf.Segmenter(name)(np.asarray(Image.open(photo))).labels
+    # One class everywhere would score under 0.45.
+    assert np.mean((labels + first == truth)[truth != void]) > 0.6
 
 
 def test_predict_takes_a_presets_depth_as_millimetres(tmp_path):
