@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import pytest
 
 from keras_msf import layers
 from tests.support import noise, perturb
