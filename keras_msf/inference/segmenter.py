@@ -76,8 +76,8 @@ class Segmenter:
         taken = self.frame_size or size
         inputs = {"rgb": resize_smooth(rgb, taken)[None]}
         if self.info.uses_depth:
-            absent = np.zeros((taken.height, taken.width), np.float32)
-            inputs["depth"] = (absent if metres is None else resize_nearest(metres, taken))[None]
+            depth = np.zeros(taken[::-1], np.float32) if metres is None else resize_nearest(metres, taken)
+            inputs["depth"] = depth[None]
         outputs = self._backend.run(inputs)
         labels, confidence = (resize_nearest(outputs[name][0], size) for name in ("labels", "confidence"))
         return Result(labels, confidence, rgb, self.classes)
