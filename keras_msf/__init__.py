@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from keras_msf.models import SegNet as SegNet
     from keras_msf.models.fine_tuning import adapt as adapt
     from keras_msf.models.loading import load_model as load_model
+    from keras_msf.reports.inspection import inspect as inspect
     from keras_msf.training.feature_cache import cache_features as cache_features
     from keras_msf.training.losses import SegmentationLoss as SegmentationLoss
     from keras_msf.training.metrics import MeanAccuracy as MeanAccuracy
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from keras_msf.training.ranger import Ranger as Ranger
     from keras_msf.training.schedule import BudgetSchedule as BudgetSchedule
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Augmentation": "data.augmentation",
@@ -53,6 +54,7 @@ _HOMES = {
     "cache_features": "training.feature_cache",
     "evaluate": "inference.evaluation",
     "export_model": "export.exporter",
+    "inspect": "reports.inspection",
     "load_model": "models.loading",
     "prepare": "data.preparing",
     "render_rooms": "data.rooms",

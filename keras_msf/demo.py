@@ -1,6 +1,6 @@
 """`msf demo`: the whole path, on rendered rooms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +15,11 @@ from keras_msf.frames import drawing
 from keras_msf.frames.decoding import encode_png
 from keras_msf.frames.frame import Size
 from keras_msf.inference.evaluation import evaluate
-from keras_msf.inference.prediction import find_inputs, predict_files
+from keras_msf.inference.prediction import predict
 from keras_msf.inference.segmenter import Segmenter
 from keras_msf.inference.server import Server
+from keras_msf.streams.images import find_images
+from keras_msf.streams.stream import Request
 from keras_msf.training.recipes import choose_recipe
 from keras_msf.training.trainer import train
 
@@ -60,8 +62,11 @@ def run_demo(out: Path, epochs: int) -> Outcome:
     export_model(run, export)
 
     progress.say("4/4 Serving and predicting")
-    on_device = Segmenter(export / INT8_FILE, depth_unit="mm")
-    predict_files(on_device, find_inputs(rooms / "rgb", rooms / "depth")[-_ROOMS_SHOWN:], out / "predictions")
+    on_device = Segmenter(export / INT8_FILE)
+    stream = find_images(str(rooms / "rgb"), Request(on_device.info.depth, str(rooms / "depth"), "mm"))
+    predict(
+        on_device, replace(stream, shots=list(stream.shots)[-_ROOMS_SHOWN:], length=_ROOMS_SHOWN), out / "predictions"
+    )
     with Server(export, port=0) as server:
         served = Segmenter(server.url)
         _draw_comparison(served, records, out / "comparison.png")

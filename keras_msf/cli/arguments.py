@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from keras_msf.frames.depth import UNITS_IN_WORDS
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Size
 
@@ -17,7 +18,7 @@ AnyModel = Annotated[
     ),
 ]
 RecordsFolder = Annotated[Path, typer.Argument(metavar="RECORDS", help="A folder made by msf prepare.")]
-DepthUnit = Annotated[str | None, typer.Option(help="The unit of depth files: mm, m, or metres per count.")]
+DepthUnit = Annotated[str | None, typer.Option(help=f"The unit of depth: {UNITS_IN_WORDS}.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads. By default, all.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 
@@ -26,6 +27,13 @@ _SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 
 def parse_size(text: str | None) -> Size | None:
     return None if text is None else Size.parse(text)
+
+
+def parse_scales(text: str) -> list[float]:
+    try:
+        return [float(scale) for scale in text.replace(",", " ").split()]
+    except ValueError as error:
+        raise InputError(f"{text!r} is not a list of scales. Write it like 0.75,1,1.25.") from error
 
 
 def parse_seconds(text: str | None) -> float | None:

@@ -1,4 +1,4 @@
-"""`msf export`, `predict`, `serve` and `demo`."""
+"""`msf export`, `serve` and `demo`."""
 
 import signal
 from contextlib import suppress
@@ -7,8 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from keras_msf import presets, progress
-from keras_msf.cli.arguments import AnyModel, DepthUnit, Threads, parse_size
+from keras_msf.cli.arguments import parse_size
 from keras_msf.cli.quiet import start_tensorflow
 
 
@@ -34,30 +33,6 @@ def export(
     for path, check in report["files"].items():
         score = f", validation mIoU {check['miou']:.1%}" if "miou" in check else ""
         print(f"{out / path}: agrees with Keras on {check['agreement']:.3%} of pixels{score}")
-
-
-def predict(
-    model: AnyModel,
-    source: Annotated[Path, Argument(metavar="INPUT", help="An image, or a folder of them.")],
-    out: Annotated[Path, Option(help="Gets labels/ and overlays/.")],
-    depth: Annotated[Path | None, Option(help="A depth image, or a folder with the same names.")] = None,
-    depth_unit: DepthUnit = None,
-    threads: Threads = None,
-) -> None:
-    """Label images, and draw the labels over them."""
-    from keras_msf.inference.prediction import find_inputs, predict_files
-    from keras_msf.inference.segmenter import Segmenter
-
-    inputs = find_inputs(source, depth)
-    if not model.lower().endswith(".tflite"):
-        start_tensorflow()
-    segmenter = Segmenter(model, depth_unit=depth_unit, threads=threads)
-    # A preset's card fixes the unit. Other models' cameras are unknown.
-    in_millimetres = presets.find(model) and segmenter.info.uses_depth and depth and not depth_unit
-    if in_millimetres:
-        progress.say("Presets read 16-bit depth as millimetres. For another unit, give --depth-unit.")
-    predict_files(segmenter, inputs, out, "mm" if in_millimetres else None)
-    print(f"Wrote {out / 'labels'} and {out / 'overlays'}")
 
 
 def serve(

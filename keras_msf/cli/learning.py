@@ -1,36 +1,13 @@
-"""`msf prepare`, `train` and `evaluate`."""
+"""`msf train`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from keras_msf.cli.arguments import AnyModel, AsJson, DepthUnit, RecordsFolder, Threads, parse_seconds, parse_size
+from keras_msf.cli.arguments import RecordsFolder, parse_seconds, parse_size
 from keras_msf.cli.quiet import start_tensorflow
 from keras_msf.frames.errors import InputError
-
-
-def prepare(
-    src: Annotated[Path, Argument(metavar="SRC", help="Your own frames, NYUv2 or CamVid.")],
-    out: Annotated[Path | None, Option(help="The records folder. By default, tfrecords/ and SRC's name.")] = None,
-    depth_unit: DepthUnit = None,
-    as_json: AsJson = False,
-) -> None:
-    """Check a folder of labelled frames and write it as TFRecords."""
-    start_tensorflow()
-    from keras_msf.data import preparing
-
-    records = preparing.prepare(src, out or Path("tfrecords", src.resolve().name), depth_unit)
-    if as_json:
-        print(json.dumps(records.manifest.to_json(), indent=2))
-        return
-    width = max(map(len, [*records.classes, "class"]))
-    print(f" id  {'class':{width}}  {'train pixels':>14}  weight")
-    for class_id, (name, pixels) in enumerate(records.manifest.splits["train"].class_pixels.items()):
-        print(f"{class_id:3}  {name:{width}}  {pixels:14,}  {records.class_weights[class_id]:6.2f}")
-    counts = ", ".join(f"{frames} {split}" for split, frames in records.splits.items())
-    print(f"Wrote {counts} {'RGB-D' if records.has_depth else 'RGB'} frames to {records.folder}")
 
 
 def train(
@@ -69,6 +46,7 @@ def train(
     from keras_msf.training.precision import gpu_capability
 
     data = Records(records)
+    data.check_can_train()
     if init:
         source = load_model(init, compile=False).info
         if backbone or weights or model not in (None, source.network):
@@ -106,30 +84,3 @@ def train(
         allocator.keep_freed_memory()
     trainer.train(data, out, chosen, cache)
     print(f"The best model is {out / runs.MODEL}")
-
-
-def evaluate(
-    model: AnyModel,
-    records: RecordsFolder,
-    split: Annotated[str | None, Option(help="By default test, or val where there is none.")] = None,
-    threads: Threads = None,
-    as_json: AsJson = False,
-) -> None:
-    """Score a model at the labels' own resolution."""
-    start_tensorflow()
-    from keras_msf.data.records import Records
-    from keras_msf.inference import evaluation
-    from keras_msf.inference.segmenter import Segmenter
-
-    data = Records(records)
-    scores = evaluation.evaluate(Segmenter(model, threads=threads), data, split)
-    if as_json:
-        print(json.dumps(scores, indent=2))
-        return
-    width = max(map(len, data.classes))
-    for name, iou in scores["class_iou"].items():
-        print(f"{name:{width}}  {'absent' if iou is None else format(iou, '6.1%')}")
-    print(
-        f"{scores['split']}, {scores['frames']} frames: mIoU {scores['miou']:.2%}, "
-        f"pixel accuracy {scores['pixel_accuracy']:.2%}, mean accuracy {scores['mean_accuracy']:.2%}"
-    )

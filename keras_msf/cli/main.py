@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from keras_msf.cli import comparing, deploying, learning
+from keras_msf.cli import applying, comparing, datasets, deploying, learning
 from keras_msf.frames.errors import InputError
 
 app = typer.Typer(
@@ -16,11 +16,12 @@ app = typer.Typer(
 )
 for command in (
     deploying.demo,
-    learning.prepare,
+    datasets.prepare,
+    datasets.inspect,
     learning.train,
-    learning.evaluate,
+    applying.evaluate,
     deploying.export,
-    deploying.predict,
+    applying.predict,
     deploying.serve,
     comparing.bench,
     comparing.models,

@@ -1,6 +1,15 @@
-"""Keeping TensorFlow's own logging out of the command line's output."""
+"""Keeping libraries' own logging out of the command line's output."""
 
 import os
+
+import cv2
+
+
+def silence_opencv() -> None:
+    """Our own messages say when a video or camera fails."""
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    if "OPENCV_LOG_LEVEL" not in os.environ:
+        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
 def start_tensorflow() -> None:

@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import tensorflow as tf
@@ -39,8 +40,20 @@ class Records:
         faulty = [name for name, size in self.manifest.shards.items() if sizes.get(name) != size]
         refuse_all(f"{self.folder} has missing or damaged shards. Copy or prepare it again:", faulty)
 
+    @property
+    def can_train(self) -> bool:
+        return {"train", "val"} <= self.splits.keys()
+
+    def check_can_train(self) -> None:
+        if not self.can_train:
+            raise InputError(
+                f"{self.folder} holds only {' and '.join(self.splits)}, and this needs train and val. "
+                "Prepare it again with 2 frames or more in train."
+            )
+
     def with_val_in_train(self) -> "Records":
         """Return these records with the val frames added to train, for a last fit. Val scores then mean nothing."""
+        self.check_can_train()
         train, val = self.manifest.splits["train"], self.manifest.splits["val"]
         pixels = {name: count + val.class_pixels[name] for name, count in train.class_pixels.items()}
         both = SplitSummary(train.frames + val.frames, pixels, train.shards | val.shards)
@@ -108,20 +121,24 @@ class Records:
             total = self.splits[split]
             spread = records.enumerate().filter(lambda index, _: -index * most % total < most)
             records = spread.map(lambda _, record: record)
-        decoded = records.map(lambda record: examples.decode(record, self.has_depth))
+        decoded = records.map(lambda record: (record, examples.decode(record, self.has_depth)))
         try:
-            for frame in decoded.as_numpy_iterator():
+            for record, frame in decoded.as_numpy_iterator():
                 depth = frame["depth"][..., 0] if self.has_depth else None
-                yield Frame(frame["name"].decode(), frame["rgb"], depth, frame["labels"][..., 0])
+                instances = examples.decode_instances(record)
+                yield Frame(frame["name"].decode(), frame["rgb"], depth, frame["labels"][..., 0], instances)
         except tf.errors.DataLossError as error:
             raise InputError(f"A {split} shard in {self.folder} is damaged. Copy or prepare it again.") from error
 
     def check_fits(self, info: ModelInfo) -> None:
         """Refuse a model that these records cannot feed or score."""
         if info.classes.names != self.classes.names:
+            pairs = enumerate(zip_longest(info.classes, self.classes))
+            class_id, (its, ours) = next((i, names) for i, names in pairs if names[0] != names[1])
             raise InputError(
-                f"The model's classes ({', '.join(info.classes)}) differ from those of {self.folder} "
-                f"({', '.join(self.classes)})."
+                f"The model's {len(info.classes)} classes differ from the {len(self.classes)} of {self.folder}: "
+                f"id {class_id} is {its or 'missing'} in the model and {ours or 'missing'} in the records. "
+                "Prepare the records with the model's classes, or fine-tune it with msf train --init."
             )
         if info.needs_depth and not self.has_depth:
             raise InputError(f"{info.network} needs depth, and {self.folder} has none.")

@@ -1,50 +1,57 @@
-"""What every reader gives: a dataset's classes, and its frames as files."""
+"""What every reader gives: a dataset's classes, and its frames, still unread."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
 
 from keras_msf.frames.classes import Classes
+from keras_msf.frames.decoding import Photo
 from keras_msf.frames.depth import DepthUnit
-from keras_msf.frames.errors import refuse_all
-from keras_msf.frames.folders import images_by_name
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array
 
 SPLITS = ("train", "val", "test")
+Content = TypeVar("Content")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class Part(Generic[Content]):
+    """One part of a frame. `origin` is its file, or its place in a larger one."""
+
+    origin: Path | str
+    read: Callable[[], Content]
+
+
+@dataclass(frozen=True, slots=True)
 class Sample:
+    """Labels are read as class ids, depth in the source's unit, and instances as Cityscapes' ids."""
+
     name: str
-    rgb: Path
-    labels: Path
-    depth: Path | None
+    rgb: Part[Photo]
+    labels: Part[Array]
+    depth: Part[Array] | None = None
+    instances: Part[Array] | None = None
 
 
 @dataclass(frozen=True)
 class Source:
-    """`id_table` maps each value that a mask may hold to a class id or to void."""
-
     layout: str
     classes: Classes
-    id_table: Mapping[int, int]
     splits: Mapping[str, list[Sample]]
     depth_unit: DepthUnit | None = None
+    assumes_void: bool = False
+    """Whether 255 is void only by convention, so that it could as well be a mask's foreground."""
+    if_absent: Mapping[int, InputError] = field(default_factory=dict)
+    """For each class whose id is a guess, the error to give unless some mask bears it out."""
+
+    @property
+    def has_depth(self) -> bool:
+        return any(samples[0].depth for samples in self.splits.values() if samples)
 
 
-def pair_files(rgb: Path, labels: Path, depth: Path | None = None) -> dict[str, Sample]:
-    """Match the folders' files by name, refusing any that lacks a partner."""
-    found = {folder: images_by_name(folder) for folder in (rgb, labels, depth) if folder}
-    everything = {name: path for images in reversed(found.values()) for name, path in images.items()}
-    refuse_all(
-        "Each frame needs a file of the same name in every folder. Add the partners, or move these away:",
-        [
-            f"{path} has no partner in {folder}"
-            for name, path in everything.items()
-            for folder, images in found.items()
-            if name not in images
-        ],
-    )
-    return {
-        name: Sample(name, path, found[labels][name], found[depth][name] if depth else None)
-        for name, path in found[rgb].items()
-    }
+class Choices(NamedTuple):
+    """Which of a public dataset's label sets and depth maps to read. None is the dataset's default."""
+
+    classes: int | None = None
+    depth: str | None = None

@@ -1,68 +1,81 @@
-"""The text files that users type: class lists and split lists."""
+"""The text files that users type: lines of any list, and class lists."""
 
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
+from typing import NamedTuple
 
-from keras_msf.data.sample import SPLITS, Sample
-from keras_msf.frames.classes import Classes
-from keras_msf.frames.decoding import IMAGE_SUFFIXES
+from keras_msf.frames.classes import Classes, Colour
 from keras_msf.frames.errors import InputError, refuse_all
 from keras_msf.frames.folders import frame_name
-from keras_msf.progress import say
 
 
-def _read_lines(path: Path) -> list[str]:
+class Line(NamedTuple):
+    place: str
+    text: str
+
+    @property
+    def is_entry(self) -> bool:
+        return bool(self.text) and not self.text.startswith("#")
+
+
+class ClassList(NamedTuple):
+    classes: Classes
+    if_absent: dict[int, InputError]
+
+
+def read_text(path: Path) -> str:
+    refusal = InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
+        raise refusal from error
     if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
-    return [frame_name(line.strip()) for line in text.rstrip().split("\n")]
+        raise refusal
+    return text
 
 
-def read_classes(path: Path) -> Classes:
-    """Line k names id k, so a blank or comment line among the names would be ambiguous."""
-    names = _read_lines(path)
-    refuse_all(
-        f"In {path}, each line names one class, starting at id 0. Name or remove these:",
-        [
-            f"line {number} is {'a comment' if name else 'blank'}"
-            for number, name in enumerate(names, 1)
-            if not name or name.startswith("#")
-        ],
-    )
+def read_lines(path: Path) -> list[Line]:
+    lines = read_text(path).split("\n")
+    return [Line(f"{path} line {number}", frame_name(text.strip())) for number, text in enumerate(lines, 1)]
+
+
+def make_classes(origin: object, names: list[str], colours: list[Colour] | None = None) -> Classes:
     try:
-        return Classes.of(names)
+        return Classes(tuple(names), tuple(colours)) if colours else Classes.of(names)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise error.at(origin) from error
 
 
-def _listed_name(line: str, samples: dict[str, Sample]) -> str:
-    if line in samples:
-        return line
-    # A Windows path object splits on both kinds of slash.
-    path = PureWindowsPath(line)
-    return path.stem if path.suffix.lower() in IMAGE_SUFFIXES else path.name
+def read_classes(path: Path) -> ClassList:
+    """Read one name a line. A blank or comment line may be meant to skip an id, so the masks must show otherwise."""
+    names: list[str] = []
+    if_absent: dict[int, InputError] = {}
+    for line in read_lines(path):
+        if line.is_entry:
+            names.append(line.text)
+            continue
+        fault = f"{line.place} is {'a comment' if line.text else 'blank'}, and no mask has the id {len(names)}."
+        remedy = "Such a line may or may not stand for an id. Name it, or remove it."
+        if_absent.setdefault(len(names), InputError(fault, remedy))
+    if_absent.pop(len(names), None)
+    return ClassList(make_classes(path, names), if_absent)
 
 
-def read_splits(root: Path, samples: dict[str, Sample]) -> dict[str, list[Sample]]:
-    """Divide samples by `train.txt`, `val.txt` and `test.txt`. Without the first, train is all the rest."""
-    lists = {path.stem.lower(): path for path in root.iterdir() if path.suffix.lower() == ".txt"}
-    split_of: dict[str, str] = {}
-    problems = []
-    for split in (split for split in SPLITS if split in lists):
-        for number, line in enumerate(_read_lines(lists[split]), 1):
-            name = _listed_name(line, samples)
-            if name not in samples:
-                if line and not line.startswith("#"):
-                    problems.append(f"{lists[split]} line {number}: there is no frame {line!r}")
-            elif split_of.setdefault(name, split) != split:
-                problems.append(f"{lists[split]} line {number}: {name} is also in {split_of[name]}")
-        if split not in split_of.values():
-            problems.append(f"{lists[split]} lists no frames of its own")
-    refuse_all("A split list holds one frame name a line, and a frame belongs to one split:", problems)
-    if "train" not in lists:
-        split_of = dict.fromkeys(samples, "train") | split_of
-    elif unlisted := len(samples) - len(split_of):
-        say(f"{unlisted} frames are in no split list, and are left out.")
-    return {split: [samples[name] for name in samples if split_of.get(name) == split] for split in SPLITS}
+def colour_table(origin: object, entries: list[tuple[Colour, str]]) -> dict[Colour, str]:
+    """Return each colour's class name, refusing a colour that has two."""
+    names: dict[Colour, str] = {}
+    shared = [
+        f"{colour}: {names[colour]} and {name}" for colour, name in entries if names.setdefault(colour, name) != name
+    ]
+    refuse_all(f"In {origin}, each colour must belong to one class, or masks cannot tell them apart:", shared)
+    return names
+
+
+def parse_colour(text: str, place: object) -> Colour:
+    """Read `#ff8000`, or three numbers from 0 to 255 between commas or spaces."""
+    try:
+        parts = bytes.fromhex(text[1:]) if text.startswith("#") else bytes(map(int, text.replace(",", " ").split()))
+        red, green, blue = parts
+    except ValueError as error:
+        remedy = 'Write red, green and blue from 0 to 255, or "#rrggbb".'
+        raise InputError(f"{place}: {text[:40]!r} is not a colour.", remedy) from error
+    return red, green, blue

@@ -9,7 +9,10 @@ from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array
 
 DepthUnit: TypeAlias = str | float
-METRES_PER_UNIT = {"m": 1.0, "mm": 0.001}
+# The commonest first. The last two are the counts of those RealSense cameras' SDK.
+METRES_PER_UNIT = {"m": 1.0, "mm": 0.001, "tum": 0.0002, "l515": 0.00025, "d405": 0.0001}
+UNITS_IN_WORDS = f"{', '.join(METRES_PER_UNIT)}, or metres per count, such as 0.01"
+INDOOR_METRES = (0.1, 8.0)
 # The middle of any real scene lies in this range, so a median outside it means a wrong unit.
 PLAUSIBLE_METRES = (0.02, 200.0)
 # Anything farther counts as missing, as infinity does.
@@ -24,11 +27,11 @@ class MissingUnitError(InputError):
 
 def metres_per_unit(unit: DepthUnit) -> float:
     try:
-        scale = float(METRES_PER_UNIT.get(str(unit), unit))
+        scale = float(METRES_PER_UNIT.get(str(unit).strip().lower(), unit))
     except ValueError:
         scale = math.nan
     if not 0 < scale < math.inf:
-        raise InputError(f"Unknown depth unit {unit!r}. Give mm, m, or metres per count, such as 0.0002.")
+        raise InputError(f"Unknown depth unit {unit!r}. Give {UNITS_IN_WORDS}.")
     return scale
 
 
@@ -38,19 +41,31 @@ def to_metres(depth: Array, unit: DepthUnit | None) -> Array:
         raise InputError(f"Depth of type {depth.dtype} cannot hold distances. Use the 16-bit or float original.")
     if unit is None and depth.dtype.kind != "f":
         raise MissingUnitError(
-            "Integer depth needs its unit. Give --depth-unit (depth_unit in Python): mm, m, or metres per count."
+            f"Integer depth needs its unit. Give --depth-unit (depth_unit in Python or YAML): {UNITS_IN_WORDS}."
         )
-    metres = depth.astype(np.float32) * np.float32(metres_per_unit("m" if unit is None else unit))
-    _check_plausible(metres)
+    scale = metres_per_unit("m" if unit is None else unit)
+    with np.errstate(over="ignore", invalid="ignore"):
+        metres = depth.astype(np.float32) * np.float32(scale)
+    _check_plausible(metres, scale)
     # NaN fails both comparisons.
     metres[~((metres > 0) & (metres < FARTHEST_METRES))] = 0
     return metres
 
 
-def _check_plausible(metres: Array) -> None:
+def likely_units(median_count: float) -> str:
+    """Say which known units would make a scene of this median, and the likeliest first."""
+    for nearest, farthest in (INDOOR_METRES, PLAUSIBLE_METRES):
+        fitting = [unit for unit, scale in METRES_PER_UNIT.items() if nearest <= median_count * scale <= farthest]
+        if fitting:
+            others = f"; {' or '.join(fitting[1:])} would also fit" if fitting[1:] else ""
+            return f"{fitting[0]} is likely{others}"
+    return "no named unit fits, so give metres per count"
+
+
+def _check_plausible(metres: Array, scale: float) -> None:
     sample = metres[::8, ::8]
     measured = sample[(sample > 0) & (sample < _BACKGROUND)]
     nearest, farthest = PLAUSIBLE_METRES
     if measured.size and not nearest <= (median := float(np.median(measured))) <= farthest:
-        likely = "mm" if median > farthest else "m"
-        raise InputError(f"The median depth would be {median:.4g} m. Check the depth unit: {likely} is likely.")
+        remedy = f"Check the depth unit: {likely_units(median / scale)}."
+        raise InputError(f"The median depth would be {median:.4g} m.", remedy)

@@ -1,11 +1,15 @@
-"""Finding the images of a folder by name."""
+"""Finding files by name, whatever their letter case, and past what operating systems leave among them."""
 
+import os
 import re
 import unicodedata
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from keras_msf.frames.decoding import IMAGE_SUFFIXES
-from keras_msf.frames.errors import InputError
+from keras_msf.frames.errors import InputError, refuse_all
+
+_SYSTEM_NAMES = frozenset({"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"})
 
 
 def frame_name(stem: str) -> str:
@@ -13,20 +17,69 @@ def frame_name(stem: str) -> str:
     return unicodedata.normalize("NFC", stem)
 
 
-def _natural_order(path: Path) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name))]
+def natural_order(name: str) -> list[str | int]:
+    """A sort key that puts `frame9` before `frame10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
 
 
-def images_by_name(folder: Path) -> dict[str, Path]:
-    """Return a folder's images, with `frame9` before `frame10`. Hidden and other files are passed over."""
+def entries(folder: Path) -> list[Path]:
+    """Return what a folder visibly holds, in natural order."""
+    names = (path.name for path in folder.iterdir())
+    visible = (name for name in names if not name.startswith(".") and name.lower() not in _SYSTEM_NAMES)
+    return [folder / name for name in sorted(visible, key=natural_order)]
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if path.is_dir()]
+
+
+def child(folder: Path, *names: str) -> Path | None:
+    """Return the first of the names that the folder holds, in any letter case. A name may have slashes."""
+    for name in names:
+        head, _, rest = name.partition("/")
+        if (folder / head).exists():
+            found = folder / head
+        elif folder.is_dir() and (alike := [path for path in entries(folder) if path.name.lower() == head.lower()]):
+            found = alike[0]
+        else:
+            continue
+        if inner := child(found, rest) if rest else found:
+            return inner
+    return None
+
+
+def folder_in(folder: Path, *names: str) -> Path | None:
+    """Like `child`, for folders alone."""
+    return next((found for name in names if (found := child(folder, name)) and found.is_dir()), None)
+
+
+def walk(folder: Path, levels: int = 32) -> Iterator[Path]:
+    """Yield the visible files of a folder and of `levels` levels of folders below it."""
+    for path in entries(folder):
+        if not path.is_dir():
+            yield path
+        elif levels and not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+            yield from walk(path, levels - 1)
+
+
+def by_name(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
+    """Return files by frame name, refusing two for one frame."""
+    files: dict[str, Path] = {}
+    twins = [f"{first} and {path}" for name, path in named if (first := files.setdefault(name, path)) != path]
+    refuse_all("These name the same frame. Remove or rename one of each pair:", twins)
+    return files
+
+
+def images_by_name(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES, nested: bool = False) -> dict[str, Path]:
+    """Return a folder's images by stem. Those of folders within it, if `nested`, are named `folder/stem`."""
     if not folder.is_dir():
         raise InputError(f"The folder {folder} does not exist.")
-    images: dict[str, Path] = {}
-    for path in sorted(folder.iterdir(), key=_natural_order):
-        if path.name.startswith(".") or path.suffix.lower() not in IMAGE_SUFFIXES:
-            continue
-        if (first := images.setdefault(frame_name(path.stem), path)) != path:
-            raise InputError(f"{first} and {path} name the same frame. Remove or rename one.")
+    paths = (path for path in (walk(folder) if nested else walk(folder, 0)) if path.suffix.lower() in suffixes)
+    images = by_name((relative_name(path.with_suffix(""), folder), path) for path in paths)
     if not images:
-        raise InputError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))}).")
+        raise InputError(f"{folder} holds no images ({', '.join(sorted(suffixes))}).")
     return images
+
+
+def relative_name(path: Path, folder: Path) -> str:
+    return frame_name(os.path.relpath(path, folder).replace(os.sep, "/"))

@@ -30,8 +30,12 @@ class Size(NamedTuple):
 
     def within_limit(self) -> "Size":
         if self.width * self.height > MAX_PIXELS:
-            raise InputError(f"{self} is over the limit of {MAX_PIXELS:,} pixels. Use a smaller size.")
+            raise self.too_large(str(self))
         return self
+
+    @staticmethod
+    def too_large(what: str) -> InputError:
+        return InputError(f"{what} is over the limit of {MAX_PIXELS:,} pixels.", "Use a smaller size.")
 
     def __str__(self) -> str:
         return f"{self.width}x{self.height}"
@@ -49,13 +53,19 @@ def resize_nearest(image: Array, size: Size) -> Array:
 
 @dataclass(frozen=True)
 class Frame:
-    """`rgb` is uint8 [H, W, 3], `depth` float32 metres with 0 for missing, `labels` uint8 ids."""
+    """`rgb` is uint8 [H, W, 3], `depth` float32 metres with 0 for missing, `labels` uint8 ids.
+
+    `instances` are Cityscapes' instance ids, where the dataset has them.
+    """
 
     name: str
     rgb: Array
     depth: Array | None
     labels: Array
+    instances: Array | None = None
 
     def resized(self, size: Size) -> "Frame":
-        depth = None if self.depth is None else resize_nearest(self.depth, size)
-        return Frame(self.name, resize_smooth(self.rgb, size), depth, resize_nearest(self.labels, size))
+        depth, instances = (
+            None if plane is None else resize_nearest(plane, size) for plane in (self.depth, self.instances)
+        )
+        return Frame(self.name, resize_smooth(self.rgb, size), depth, resize_nearest(self.labels, size), instances)

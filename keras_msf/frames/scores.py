@@ -1,5 +1,8 @@
 """Pixel accuracy, mean accuracy and mIoU from one integer confusion matrix."""
 
+import math
+from collections.abc import Iterable
+
 import numpy as np
 
 from keras_msf.frames.classes import VOID
@@ -26,13 +29,23 @@ class Confusion:
         return self._hits_over(self.counts.sum(0) + self.counts.sum(1) - self.counts.diagonal())
 
     @property
+    def class_accuracy(self) -> Array:
+        """NaN for a class that is not present."""
+        return self._hits_over(self.counts.sum(1))
+
+    @property
     def miou(self) -> float:
         return float(np.nanmean(self.class_iou))
 
     @property
     def mean_accuracy(self) -> float:
-        return float(np.nanmean(self._hits_over(self.counts.sum(1))))
+        return float(np.nanmean(self.class_accuracy))
 
     @property
     def pixel_accuracy(self) -> float:
         return float(self.counts.trace() / self.counts.sum())
+
+
+def named_scores(names: Iterable[str], scores: Array) -> dict[str, float | None]:
+    """Return scores by name, with None for NaN, which JSON lacks."""
+    return {name: None if math.isnan(score) else score for name, score in zip(names, scores.tolist(), strict=True)}

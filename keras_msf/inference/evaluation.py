@@ -1,28 +1,59 @@
 """Scoring a model on a split, at the labels' own resolution."""
 
-import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from keras_msf import progress
+from keras_msf.data.readers import cityscapes
 from keras_msf.data.records import Records
-from keras_msf.frames.scores import Confusion
+from keras_msf.frames.scores import Confusion, named_scores
+from keras_msf.inference.cityscapes_scores import CityscapesScores
 from keras_msf.inference.segmenter import Segmenter
+from keras_msf.reports.evaluation import EvaluationReport
 
 
-def evaluate(segmenter: Segmenter, records: Records, split: str | None = None) -> dict[str, Any]:
-    """Return scores as fractions. The split is by default test, or val where there is none."""
-    split = split or ("test" if "test" in records.splits else "val")
+def evaluate(
+    segmenter: Segmenter,
+    records: Records,
+    split: str | None = None,
+    flip: bool = False,
+    scales: Sequence[float] = (1.0,),
+    report: str | os.PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """Return scores as fractions. The split is by default test, or val where there is none.
+
+    `flip` and `scales`, which multiply the working size, average a Keras model's probabilities over those views.
+    `report` is an HTML file to write.
+    """
+    split = split or next(name for name in ("test", "val", "train") if name in records.splits)
     records.check_fits(segmenter.info)
     records.check_split(split)
+    page = EvaluationReport(Path(report), records, segmenter.info) if report else None
+    if flip or list(scales) != [1]:
+        segmenter = segmenter.averaged(flip, scales)
     confusion = Confusion(len(records.classes))
+    benchmark = CityscapesScores() if records.classes.names == cityscapes.CLASSES.names else None
     for frame in progress.track(records.frames(split), f"Evaluating {split}", records.splits[split]):
-        confusion.add(frame.labels, segmenter.label(frame.rgb, frame.depth).labels)
-    class_iou = (None if math.isnan(iou) else iou for iou in confusion.class_iou.tolist())
-    return {
+        predicted = segmenter.label(frame.rgb, frame.depth).labels
+        confusion.add(frame.labels, predicted)
+        if benchmark:
+            benchmark.add(frame.instances, predicted)
+        if page:
+            page.add(frame, predicted)
+    scores = {
         "split": split,
         "frames": records.splits[split],
+        "flip": flip,
+        "scales": list(scales),
         "miou": confusion.miou,
         "pixel_accuracy": confusion.pixel_accuracy,
         "mean_accuracy": confusion.mean_accuracy,
-        "class_iou": dict(zip(records.classes, class_iou, strict=True)),
+        "class_iou": named_scores(records.classes, confusion.class_iou),
+        "class_accuracy": named_scores(records.classes, confusion.class_accuracy),
+        **(benchmark.to_json(confusion) if benchmark else {}),
     }
+    if page:
+        page.write(scores, confusion)
+    return scores

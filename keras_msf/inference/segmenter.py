@@ -1,5 +1,7 @@
 """One call that labels a frame, for every form of a model."""
 
+import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,8 +33,8 @@ class Segmenter:
     """Labels frames of any size.
 
     `model` is a network, a preset, a run directory, a `.keras` file, an export directory, a SavedModel, a
-    `.tflite` file or `grpc://HOST:PORT/NAME`. `depth_unit` is "mm", "m" or metres per count; without
-    it, float depth is metres and integer depth is refused. Frames from OpenCV need `channel_order="bgr"`.
+    `.tflite` file or `grpc://HOST:PORT/NAME`. `depth_unit` is "mm", "m", "tum", "l515", "d405" or metres per
+    count; without it, float depth is metres and integer depth is refused. OpenCV's frames need `channel_order="bgr"`.
     """
 
     def __init__(
@@ -47,6 +49,19 @@ class Segmenter:
         self.info = self._backend.info
         self.classes = self.info.classes
         self.frame_size = self._backend.frame_size
+
+    def averaged(self, flip: bool, scales: Sequence[float]) -> "Segmenter":
+        """Return a slower twin that averages over the mirrored frame and these multiples of the working size."""
+        if (network := getattr(self._backend, "network", None)) is None:
+            raise InputError(
+                "Flip and scales average probabilities, which an export does not give. "
+                "Use the preset, run directory or .keras file."
+            )
+        from keras_msf.inference.averaging import AveragedNetwork
+
+        twin = copy.copy(self)
+        twin._backend = AveragedNetwork(network, flip, scales)
+        return twin
 
     def __call__(self, rgb: Array, depth: Array | None = None) -> Result:
         rgb = np.asarray(rgb)

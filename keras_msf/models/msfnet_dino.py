@@ -74,6 +74,9 @@ class DinoNetwork(SegmentationNetwork):
         if self.grid.width * self.grid.height > MOST_PATCHES:
             raise InputError(f"{self.size} is over the limit of {MOST_PATCHES:,} patches. Use a smaller working size.")
 
+    def scaled_size(self, scale: float) -> Size:
+        return dinov2.whole_patches(*(side * scale for side in self.size))
+
     @property
     def grid(self) -> Size:
         return Size(*(side // PATCH_SIZE for side in self.size))

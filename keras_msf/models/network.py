@@ -135,6 +135,10 @@ class SegmentationNetwork(keras.Model):
     def compute_output_shape(self, input_shape: dict[str, Any]) -> tuple[Any, ...]:
         return (*input_shape["rgb"][:3], len(self.classes))
 
+    def scaled_size(self, scale: float) -> Size:
+        """Return the working size nearest to this multiple of its own."""
+        return Size(*(max(32, round(side * scale)) for side in self.size))
+
     def clone(self, size: tuple[int, int] | None = None) -> Self:
         """Return an uncompiled float32 network with the same weights, and with another working `size` if given."""
         with float32_policy():

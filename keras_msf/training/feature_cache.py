@@ -168,6 +168,7 @@ def cache_features(
         raise InputError(f"A cache needs 1 view or more, and a size of 0 or more; got {views} and {max_gigabytes}.")
     if model.encoder.trainable_weights:
         raise InputError("The encoder is trainable, so its features cannot be cached. Use records.dataset.")
+    records.check_can_train()
     records.check_fits(model.info)
     cache = Path(folder)
     storage.check_output_folder(cache, DESCRIPTION)

@@ -187,6 +187,7 @@ def train(records: Records, run: Path, recipe: Recipe, cache: Path | None = None
     """
     if cache and not recipe.views:
         raise InputError("This recipe caches no features. Leave out --cache or, for a frozen encoder, give --views.")
+    records.check_can_train()
     storage.check_output_folder(run, runs.DESCRIPTION)
     description = _describe(recipe, records)
     previous_policy = keras.config.dtype_policy()

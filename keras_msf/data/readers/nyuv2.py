@@ -1,12 +1,20 @@
-"""NYUv2 (Silberman et al., 2012) with 40 classes (Gupta et al., 2013): `rgb/`, `depth/`, `label40/`."""
+"""NYUv2 (Silberman et al., 2012), with 40 classes (Gupta et al., 2013) or 13: the official .mat, or image folders."""
 
+from functools import partial
 from pathlib import Path
 
-from keras_msf.data.sample import Source, pair_files
-from keras_msf.data.text_lists import read_splits
+from keras_msf.data.label_table import LabelTable, counted_from
+from keras_msf.data.pairing import pair, photos, planes
+from keras_msf.data.readers import matlab
+from keras_msf.data.sample import SPLITS, Choices, Part, Sample, Source
+from keras_msf.data.splitting import read_splits
 from keras_msf.frames.classes import VOID, Classes
+from keras_msf.frames.decoding import Photo, read_depth
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.folders import child, folder_in, walk
+from keras_msf.frames.frame import Array
+from keras_msf.progress import say
 
-MARKER = "label40"
 CLASSES = Classes.of((
     "wall", "floor", "cabinet", "bed", "chair", "sofa", "table", "door", "window", "bookshelf",
     "picture", "counter", "blinds", "desk", "shelves", "curtain", "dresser", "pillow", "mirror", "floor mat",
@@ -14,9 +22,112 @@ CLASSES = Classes.of((
     "whiteboard", "person", "night stand", "toilet", "sink", "lamp", "bathtub", "bag", "otherstructure",
     "otherfurniture", "otherprop",
 ))  # fmt: skip
-ID_TABLE = {0: VOID} | {class_id + 1: class_id for class_id in range(len(CLASSES))}
+CLASSES_13 = Classes.of((
+    "bed", "books", "ceiling", "chair", "floor", "furniture", "objects", "picture", "sofa", "table", "tv", "wall",
+    "window",
+))  # fmt: skip
+# Each of the 40 classes' id among the 13.
+COARSE_IDS = (
+    11, 4, 5, 0, 3, 8, 9, 11, 12, 5, 7, 5, 12, 9, 5, 12, 5, 6, 6, 4,
+    6, 2, 1, 5, 10, 6, 6, 6, 6, 6, 6, 5, 6, 6, 6, 6, 6, 6, 5, 6,
+)  # fmt: skip
+_MAT = "nyu_depth_v2_labeled.mat"
+_FOLDERS_40 = ("label40", "labels40", "labels_40", "semantic_40")
+_FOLDERS_13 = ("label13", "labels13", "labels_13", "semantic_13")
+_REMEDY = "NYUv2's masks hold 0 for void, and classes from 1. Check that these are of the right label set."
 
 
-def read(root: Path) -> Source:
-    samples = pair_files(root / "rgb", root / MARKER, root / "depth")
-    return Source("nyuv2", CLASSES, ID_TABLE, read_splits(root, samples), depth_unit="mm")
+def _from_40(ids: dict[int, int], coarse: bool) -> LabelTable:
+    return LabelTable({value: COARSE_IDS[i] if coarse and i != VOID else i for value, i in ids.items()}, _REMEDY)
+
+
+def _companion(mat: Path, name: str) -> Path:
+    for path in walk(mat.parent, 1):
+        if path.name.lower() == name.lower():
+            return path
+    raise InputError(f"{mat} needs {name}, which is a separate download. Put it in the same folder.")
+
+
+def _mat_photo(mat: Path, index: int) -> Photo:
+    return Photo(matlab.image(mat, "images", index))
+
+
+def _mat_labels(mat: Path, index: int, table: LabelTable, origin: str) -> Array:
+    return table.map(matlab.image(mat, "labels", index), origin)
+
+
+def recognises_mat(root: Path) -> bool:
+    return child(root, _MAT) is not None
+
+
+def read_mat(src: Path, choices: Choices) -> Source:
+    mat = child(src, _MAT) or src
+    frames = matlab.length(mat, "images")
+    mapping = matlab.variable(_companion(mat, "classMapping40.mat"), "mapClass").tolist()
+    if set(mapping) != set(range(1, len(CLASSES) + 1)):
+        raise InputError(f"classMapping40.mat beside {mat} does not map to the ids 1 to 40. Download it again.")
+    table = _from_40({0: VOID} | {raw: int(i) - 1 for raw, i in enumerate(mapping, 1)}, choices.classes == 13)
+    depth = "depths" if choices.depth == "filled" else "rawDepths"
+
+    def sample(number: int) -> Sample:
+        origin, index = f"{mat} frame {number}", number - 1
+        return Sample(
+            f"{number:04d}",
+            Part(origin, partial(_mat_photo, mat, index)),
+            Part(origin, partial(_mat_labels, mat, index, table, origin)),
+            Part(origin, partial(matlab.image, mat, depth, index)),
+        )
+
+    split_file = _companion(mat, "splits.mat")
+    numbers = {split: list(map(int, matlab.variable(split_file, f"{split}Ndxs").flat)) for split in ("train", "test")}
+    if (listed := sum(map(len, numbers.values()))) != frames:
+        say(f"{mat} holds {frames:,} frames, and {split_file} lists {listed:,}. Only those in both are read.")
+    splits = {
+        split: [sample(number) for number in listed if 1 <= number <= frames] for split, listed in numbers.items()
+    }
+    return Source("nyuv2", CLASSES_13 if choices.classes == 13 else CLASSES, splits, depth_unit="m")
+
+
+def _masks_40(folder: Path) -> Path | None:
+    # CMX and DFormer say only `Label`, which could be anyone's.
+    return folder_in(folder, *_FOLDERS_40, *["label"] * ("nyu" in folder.resolve().name.lower()))
+
+
+def _frame_folders(root: Path) -> dict[str, Path]:
+    """Return the folder of each split, or the root under no name."""
+    places = {"": root} | {split: folder for split in SPLITS if (folder := folder_in(root, split))}
+    found = {split: place for split, place in places.items() if _masks_40(place) or folder_in(place, *_FOLDERS_13)}
+    return {"": root} if "" in found else {split: place for split, place in places.items() if split and found}
+
+
+def _depth_folder(folder: Path, kind: str | None) -> Path | None:
+    names = {None: ("depth_raw", "depth"), "raw": ("depth_raw",), "filled": ("depth",), "none": ()}[kind]
+    depth = folder_in(folder, *names)
+    if names and not depth:
+        raise InputError(f"{folder} has no {names[-1]}/ of 16-bit depth. For colour alone, give --depth-kind none.")
+    return depth
+
+
+def _read_folder(folder: Path, coarse: bool, depth_kind: str | None) -> dict[str, Sample]:
+    if masks := _masks_40(folder):
+        table = _from_40(counted_from(1, len(CLASSES), void=0), coarse)
+    elif coarse and (masks := folder_in(folder, *_FOLDERS_13)):
+        table = LabelTable(counted_from(1, len(CLASSES_13), void=0), _REMEDY)
+    else:
+        raise InputError(f"{folder} has no 40-class masks, such as labels_40/. For 13-class ones, give --classes 13.")
+    depth = _depth_folder(folder, depth_kind)
+    rgb = photos(folder_in(folder, "rgb") or folder / "rgb")
+    return pair(rgb, planes(masks, table.read), planes(depth, read_depth) if depth else None)
+
+
+def recognises_folders(root: Path) -> bool:
+    return bool(_frame_folders(root))
+
+
+def read_folders(root: Path, choices: Choices) -> Source:
+    coarse = choices.classes == 13
+    frames = {split: _read_folder(folder, coarse, choices.depth) for split, folder in _frame_folders(root).items()}
+    splits = (
+        read_splits(root, frames[""]) if "" in frames else {split: [*found.values()] for split, found in frames.items()}
+    )
+    return Source("nyuv2", CLASSES_13 if coarse else CLASSES, splits, depth_unit="mm")

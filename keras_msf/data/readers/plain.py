@@ -2,20 +2,36 @@
 
 from pathlib import Path
 
-from keras_msf.data.sample import Source, pair_files
-from keras_msf.data.text_lists import read_classes, read_splits
-from keras_msf.frames.classes import VOID
+from keras_msf.data.label_table import LabelTable, counted_from
+from keras_msf.data.pairing import pair, photos, planes
+from keras_msf.data.sample import Choices, Source
+from keras_msf.data.splitting import read_splits
+from keras_msf.data.text_lists import read_classes
+from keras_msf.frames.decoding import IMAGE_SUFFIXES, read_depth
 from keras_msf.frames.errors import InputError
+from keras_msf.frames.folders import child, folder_in, subfolders, walk
+from keras_msf.progress import say_some
 
-MARKER = "labels"
+
+def recognises(root: Path) -> bool:
+    labels = folder_in(root, "labels")
+    # LabelMe's users keep their JSON in such a folder too.
+    return bool(labels and folder_in(root, "rgb")) and {path.suffix.lower() for path in walk(labels or root)} != {
+        ".json"
+    }
 
 
-def read(root: Path) -> Source:
-    if not (root / "classes.txt").is_file():
+def read(root: Path, choices: Choices) -> Source:
+    if not (class_file := child(root, "classes.txt")):
         raise InputError(f"{root} has no classes.txt. Write one class name a line, starting with id 0.")
-    classes = read_classes(root / "classes.txt")
-    # Depth is optional, so a Depth/ folder would otherwise be passed over without a word.
-    depth = next((path for path in sorted(root.iterdir()) if path.name.lower() == "depth" and path.is_dir()), None)
-    samples = pair_files(root / "rgb", root / MARKER, depth)
-    id_table = {class_id: class_id for class_id in (*range(len(classes)), VOID)}
-    return Source("plain", classes, id_table, read_splits(root, samples))
+    classes, if_absent = read_classes(class_file)
+    table = LabelTable(counted_from(0, len(classes)), f"Name them in {class_file}, or map them in a YAML file.")
+    rgb, labels = (folder_in(root, name) or root / name for name in ("rgb", "labels"))
+    depth = folder_in(root, "depth") if choices.depth != "none" else None
+    # Beside loose images, folders are more often drafts and backups than frames.
+    nested = not any(path.suffix.lower() in IMAGE_SUFFIXES for path in walk(rgb, 0))
+    say_some(f"folders among the images of {rgb} are passed over", [] if nested else subfolders(rgb))
+    samples = pair(
+        photos(rgb, nested), planes(labels, table.read, nested), planes(depth, read_depth, nested) if depth else None
+    )
+    return Source("plain", classes, read_splits(root, samples), assumes_void=True, if_absent=if_absent)

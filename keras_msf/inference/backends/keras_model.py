@@ -30,7 +30,7 @@ class KerasBackend:
                 network = load_model(model, compile=False)
         else:
             raise InputError(f"A model is a keras_msf network, a path or a grpc:// address; got {type(model)}.")
-        self.info = network.info
+        self.network, self.info = network, network.info
         self._label = tf.function(
             lambda frames: label_frames(network, frames),
             input_signature=[frame_specs(self.info.uses_depth, batch=1)],

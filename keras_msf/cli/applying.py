@@ -1,0 +1,111 @@
+"""`msf evaluate` and `predict`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from keras_msf import presets, progress, streams
+from keras_msf.cli.arguments import AnyModel, AsJson, DepthUnit, RecordsFolder, Threads, parse_scales
+from keras_msf.cli.quiet import silence_opencv, start_tensorflow
+from keras_msf.streams.stream import Request
+
+_MEANS = {
+    "miou": "mIoU",
+    "pixel_accuracy": "pixel accuracy",
+    "mean_accuracy": "mean accuracy",
+    "mean_iiou": "iIoU",
+    "category_miou": "category IoU",
+    "category_mean_iiou": "category iIoU",
+}
+
+
+def _print_table(scores: dict[str, Any], kind: str) -> None:
+    headings = {f"{kind}_iou": "IoU", f"{kind}_accuracy": "accuracy", f"{kind}_iiou": "iIoU"}
+    columns = {heading: scores[key] for key, heading in headings.items() if key in scores}
+    if not columns:
+        return
+    width = max(map(len, [kind, *columns["IoU"]]))
+    print(f"{kind:{width}}", *(f"{heading:>9}" for heading in columns))
+    for name in columns["IoU"]:
+        cells = ("-" if column[name] is None else f"{column[name]:.1%}" for column in columns.values())
+        print(f"{name:{width}}", *(f"{cell:>9}" for cell in cells))
+
+
+def evaluate(
+    model: AnyModel,
+    records: RecordsFolder,
+    split: Annotated[str | None, Option(help="By default test, or val where there is none.")] = None,
+    flip: Annotated[bool, Option("--flip", help="Average with the mirrored frame.")] = False,
+    scales: Annotated[str, Option(help="Average over these multiples of the working size, as in 0.75,1,1.25.")] = "1",
+    report: Annotated[Path | None, Option(help="Write this HTML page: confusion matrix and worst frames.")] = None,
+    threads: Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a model at the labels' own resolution."""
+    factors = parse_scales(scales)
+
+    start_tensorflow()
+    from keras_msf.data.records import Records
+    from keras_msf.inference import evaluation
+    from keras_msf.inference.segmenter import Segmenter
+
+    data = Records(records)
+    scores = evaluation.evaluate(Segmenter(model, threads=threads), data, split, flip, factors, report)
+    if report:
+        progress.say(f"Wrote {report}")
+    if as_json:
+        print(json.dumps(scores, indent=2))
+        return
+    _print_table(scores, "class")
+    _print_table(scores, "category")
+    means = (f"{name} {scores[key]:.2%}" for key, name in _MEANS.items() if scores.get(key) is not None)
+    print(f"{scores['split']}, {scores['frames']} frames: {', '.join(means)}")
+
+
+def predict(
+    model: AnyModel,
+    source: Annotated[
+        str,
+        Argument(
+            metavar="INPUT",
+            help="An image, a folder, a pattern such as 'run/*-color.png', a video, a camera's number, or a ROS bag.",
+        ),
+    ],
+    out: Annotated[Path, Option(help="Gets labels/ and overlays/.")],
+    depth: Annotated[
+        str | None, Option(metavar="PATH", help="A depth image, or a folder or pattern with the same names.")
+    ] = None,
+    depth_unit: DepthUnit = None,
+    confidence: Annotated[bool, Option("--confidence", help="Also write confidence/, where 255 is certain.")] = False,
+    video: Annotated[bool, Option("--video", help="Write the overlays as one MP4 file.")] = False,
+    max_frames: Annotated[int | None, Option(min=1, help="Stop after this many. Ctrl-C also stops a camera.")] = None,
+    rgb_topic: Annotated[str | None, Option(help="A bag's colour topic, where it has several.")] = None,
+    depth_topic: Annotated[str | None, Option(help="A bag's depth topic, where it has several, or none.")] = None,
+    max_gap_ms: Annotated[float, Option(min=0, help="How far apart in time colour and depth may be.")] = 50.0,
+    assume_registered: Annotated[
+        bool, Option("--assume-registered", help="Use a bag's depth though its camera_info or frame differs.")
+    ] = False,
+    threads: Threads = None,
+) -> None:
+    """Label images, video, a camera or a ROS bag, and draw the labels over them."""
+    from keras_msf.inference import prediction
+    from keras_msf.inference.segmenter import Segmenter
+
+    # Before the model, which is slow to load.
+    streams.kind_of(source)
+    silence_opencv()
+    if not model.lower().endswith(".tflite"):
+        start_tensorflow()
+    segmenter = Segmenter(model, threads=threads)
+    # A preset's card fixes the unit. Other models' cameras are unknown.
+    integer_unit = "mm" if presets.find(model) and segmenter.info.uses_depth and depth and not depth_unit else None
+    if integer_unit:
+        progress.say("Presets read 16-bit depth as millimetres. For another unit, give --depth-unit.")
+    request = Request(
+        segmenter.info.depth, depth, depth_unit, integer_unit, rgb_topic, depth_topic, max_gap_ms, assume_registered
+    )
+    with streams.open_stream(source, request) as stream:
+        written = prediction.predict(segmenter, stream, out, confidence, video, max_frames)
+    print(f"Wrote {' and '.join(map(str, written))}")

@@ -1,0 +1,58 @@
+"""`msf prepare` and `inspect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from keras_msf.cli.arguments import AsJson, DepthUnit, RecordsFolder
+from keras_msf.cli.quiet import start_tensorflow
+
+
+def prepare(
+    src: Annotated[
+        Path,
+        Argument(
+            metavar="SRC",
+            help="Your frames and masks; a VOC, CVAT, LabelMe or COCO export; NYUv2, SUN RGB-D, Cityscapes, KITTI or "
+            "CamVid; or a YAML file that describes any other folder.",
+        ),
+    ],
+    out: Annotated[Path | None, Option(help="The records folder. By default, tfrecords/ and SRC's name.")] = None,
+    depth_unit: DepthUnit = None,
+    classes: Annotated[int | None, Option(help="For NYUv2, 40 or 13. For the original CamVid, 11 or 32.")] = None,
+    depth_kind: Annotated[
+        str | None, Option(help="none leaves depth out. For NYUv2 and SUN RGB-D, also raw (the default) or filled.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a folder of labelled frames and write it as TFRecords."""
+    start_tensorflow()
+    from keras_msf.data import preparing
+
+    folder = out or Path("tfrecords", (src.resolve().parent if src.is_file() else src.resolve()).name)
+    records = preparing.prepare(src, folder, depth_unit, classes, depth_kind)
+    if as_json:
+        print(json.dumps(records.manifest.to_json(), indent=2))
+        return
+    width = max(map(len, [*records.classes, "class"]))
+    first, summary = next(iter(records.manifest.splits.items()))
+    print(f" id  {'class':{width}}  {first + ' pixels':>14}  weight")
+    for class_id, (name, pixels) in enumerate(summary.class_pixels.items()):
+        print(f"{class_id:3}  {name:{width}}  {pixels:14,}  {records.class_weights[class_id]:6.2f}")
+    counts = ", ".join(f"{frames} {split}" for split, frames in records.splits.items())
+    kind = "RGB-D" if records.has_depth else "RGB"
+    print(f"Wrote {counts} {kind} frames to {records.folder}, from the {records.manifest.layout} layout")
+
+
+def inspect(
+    records: RecordsFolder,
+    out: Annotated[Path | None, Option(help="The HTML file. By default, inspect.html in RECORDS.")] = None,
+) -> None:
+    """Write one HTML page that shows the records: overlays, class balance, depth range and holes."""
+    start_tensorflow()
+    from keras_msf.data.records import Records
+    from keras_msf.reports import inspection
+
+    print(f"Wrote {inspection.inspect(Records(records), out)}")

@@ -1,0 +1,137 @@
+"""Cityscapes (Cordts et al., 2016): `leftImg8bit/` and `gtFine/`, and for depth `disparity/` and `camera/`."""
+
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_msf.data.label_table import LabelTable, counted_from
+from keras_msf.data.pairing import Files, pair, photos, planes
+from keras_msf.data.readers.json_files import expecting, read_json
+from keras_msf.data.sample import SPLITS, Choices, Sample, Source
+from keras_msf.frames import decoding
+from keras_msf.frames.classes import VOID, Classes, Colour
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.folders import folder_in, subfolders
+from keras_msf.frames.frame import Array
+from keras_msf.progress import say
+
+
+class Label(NamedTuple):
+    name: str
+    label_id: int
+    category: str
+    colour: Colour
+    instance_pixels: float | None = None
+    """The benchmark's fixed mean size of an instance, for classes that have instances."""
+
+
+# In the order of the trainIds.
+LABELS = (
+    Label("road", 7, "flat", (128, 64, 128)),
+    Label("sidewalk", 8, "flat", (244, 35, 232)),
+    Label("building", 11, "construction", (70, 70, 70)),
+    Label("wall", 12, "construction", (102, 102, 156)),
+    Label("fence", 13, "construction", (190, 153, 153)),
+    Label("pole", 17, "object", (153, 153, 153)),
+    Label("traffic light", 19, "object", (250, 170, 30)),
+    Label("traffic sign", 20, "object", (220, 220, 0)),
+    Label("vegetation", 21, "nature", (107, 142, 35)),
+    Label("terrain", 22, "nature", (152, 251, 152)),
+    Label("sky", 23, "sky", (70, 130, 180)),
+    Label("person", 24, "human", (220, 20, 60), 3462.4756337644),
+    Label("rider", 25, "human", (255, 0, 0), 3930.4788056518),
+    Label("car", 26, "vehicle", (0, 0, 142), 12794.0202738185),
+    Label("truck", 27, "vehicle", (0, 0, 70), 27855.1264367816),
+    Label("bus", 28, "vehicle", (0, 60, 100), 35732.1511111111),
+    Label("train", 31, "vehicle", (0, 80, 100), 67583.7075812274),
+    Label("motorcycle", 32, "vehicle", (0, 0, 230), 6298.7200839748),
+    Label("bicycle", 33, "vehicle", (119, 11, 32), 4672.3249222261),
+)
+CLASSES = Classes(tuple(label.name for label in LABELS), tuple(label.colour for label in LABELS))
+INSTANCES_PER_LABEL = 1000
+_LABEL_IDS = 34
+LABEL_TABLE = LabelTable(
+    dict.fromkeys(range(_LABEL_IDS), VOID) | {label.label_id: train_id for train_id, label in enumerate(LABELS)},
+    "These masks must hold Cityscapes' labelIds, from 0 to 33, not trainIds.",
+)
+_TRAIN_ID_TABLE = LabelTable(counted_from(0, len(LABELS)), "These masks must hold trainIds: 0 to 18, and 255.")
+# Beyond this, a fraction of a pixel of disparity is tens of metres.
+_FARTHEST_METRES = 300
+
+
+def read_instances(path: Path) -> Array:
+    ids = decoding.read_mask(path).values
+    if ids.ndim != 2 or ids.min() < 0 or ids.max() >= _LABEL_IDS * INSTANCES_PER_LABEL:
+        raise InputError(f"{path} does not hold instance ids.", "Use the dataset's own 16-bit files.")
+    return ids.astype(np.uint16)
+
+
+def _read_metres(disparities: Path, cameras: Path, path: Path) -> Array:
+    camera_file = cameras / path.parent.relative_to(disparities) / f"{path.stem.rpartition('_')[0]}_camera.json"
+    if not camera_file.is_file():
+        raise InputError(f"{path} has no partner {camera_file}.", "Unpack the camera files again.")
+    with expecting("a Cityscapes camera file", camera_file):
+        camera = read_json(camera_file)
+        metre_pixels = float(camera["extrinsic"]["baseline"]) * float(camera["intrinsic"]["fx"])
+    pixels = (decoding.read_depth(path).astype(np.float32) - 1) / 256
+    return np.divide(metre_pixels, pixels, out=np.zeros_like(pixels), where=pixels * _FARTHEST_METRES >= metre_pixels)
+
+
+def _package(root: Path, name: str) -> Path | None:
+    """Find one download's folder, which may lie in a folder named after its archive."""
+    places = (root, *(folder for folder in subfolders(root) if folder.name.lower().startswith(name.lower())))
+    return next((found for place in places if (found := folder_in(place, name))), None)
+
+
+def _depth(root: Path, split: str) -> Files[Array] | None:
+    disparities, cameras = _package(root, "disparity"), _package(root, "camera")
+    if not disparities:
+        return None
+    if not cameras:
+        raise InputError(
+            f"{disparities} needs the camera download beside it. For colour alone, give --depth-kind none."
+        )
+    read_metres = partial(_read_metres, disparities, cameras)
+    return planes(disparities / split, read_metres, nested=True).without_ending("_disparity")
+
+
+def _masks(folder: Path) -> Files[Array]:
+    files = planes(folder, LABEL_TABLE.read, nested=True)
+    label_ids = files.without_ending("_gtFine_labelIds")
+    if label_ids.paths:
+        return label_ids
+    return Files(folder, files.paths, _TRAIN_ID_TABLE.read).without_ending("_gtFine_labelTrainIds")
+
+
+def _is_withheld(folder: Path) -> bool:
+    """The official test masks mark nothing but the car and the border."""
+    if not folder.is_dir():
+        return True
+    masks = _masks(folder)
+    return all((masks.reader(path) == VOID).all() for path in list(masks.paths.values())[:3])
+
+
+def recognises(root: Path) -> bool:
+    return bool(_package(root, "leftImg8bit") or _package(root, "gtFine"))
+
+
+def read(root: Path, choices: Choices) -> Source:
+    images, truth = _package(root, "leftImg8bit"), _package(root, "gtFine")
+    if not (images and truth):
+        raise InputError(f"Cityscapes needs two downloads, leftImg8bit and gtFine. Unpack both in {root}.")
+    splits: dict[str, list[Sample]] = {}
+    for split in (split for split in SPLITS if (images / split).is_dir() or (truth / split).is_dir()):
+        if split == "test" and _is_withheld(truth / split):
+            say("Cityscapes withholds its test labels, so that split is left out.")
+            continue
+        instances = planes(truth / split, read_instances, nested=True).without_ending("_gtFine_instanceIds")
+        samples = pair(
+            photos(images / split, nested=True).without_ending("_leftImg8bit"),
+            _masks(truth / split),
+            _depth(root, split) if choices.depth != "none" else None,
+            instances if instances.paths else None,
+        )
+        splits[split] = list(samples.values())
+    return Source("cityscapes", CLASSES, splits, depth_unit="m")

@@ -1,0 +1,54 @@
+"""Drawing COCO's polygons and run-length masks."""
+
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as coco_tools
+
+from keras_msf.data.readers.json_files import checked_points
+from keras_msf.frames.frame import Array, Size
+
+
+def _unpack_runs(text: str) -> list[int]:
+    """Read compressed run lengths. pycocotools would fill a short mask with whatever memory held."""
+    runs: list[int] = []
+    value = shift = 0
+    for letter in text:
+        # Five bits a letter, lowest first. The sixth says that more follow, and the last value bit is the sign.
+        code = ord(letter) - ord("0")
+        if not 0 <= code < 64 or shift > 35:
+            raise ValueError("a mask's run lengths are garbled")
+        value, shift = value | (code & 31) << shift, shift + 5
+        if code < 32:
+            value -= (code >= 16) << shift
+            runs.append(value + runs[-2] if len(runs) > 2 else value)
+            value = shift = 0
+    return runs
+
+
+def _runs(segmentation: Any, size: Size) -> Array:
+    """Return the lengths of the runs down the columns, outside and inside by turns."""
+    if isinstance(segmentation, list):
+        outlines = (checked_points(outline, size) for outline in segmentation)
+        # Fewer than three points enclose nothing, and pycocotools would take two for a box.
+        polygons = [points.ravel().tolist() for points in outlines if len(points) > 2]
+        if not polygons:
+            return np.array([size.width * size.height])
+        counts = coco_tools.merge(coco_tools.frPyObjects(polygons, size.height, size.width))["counts"].decode()
+    else:
+        if (stated := Size(*segmentation["size"][::-1])) != size:
+            raise ValueError(f"a mask is {stated} and its image {size}")
+        counts = segmentation["counts"]
+    runs = np.array(_unpack_runs(counts) if isinstance(counts, str) else counts, np.int64)
+    if not ((runs >= 0) & (runs <= size.width * size.height)).all() or runs.sum() != size.width * size.height:
+        raise ValueError(f"a mask's run lengths do not add up to {size}")
+    return runs
+
+
+def draw(objects: list[tuple[int, Any]], size: Size) -> Array:
+    """Draw (class id, segmentation) pairs on class 0. COCO has no order in depth, so smaller ones go on top."""
+    labels = np.zeros(size.width * size.height, np.uint8)
+    masks = [(class_id, _runs(segmentation, size)) for class_id, segmentation in objects]
+    for class_id, runs in sorted(masks, key=lambda mask: -mask[1][1::2].sum()):
+        labels[np.repeat(np.arange(len(runs)) % 2 == 1, runs)] = class_id
+    return np.ascontiguousarray(labels.reshape(size).T)

@@ -1,0 +1,106 @@
+"""Any other folder, described by a short YAML file."""
+
+import difflib
+import fnmatch
+import re
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from keras_msf.data.pairing import Files, pair
+from keras_msf.data.readers.described_labels import read_labels
+from keras_msf.data.sample import SPLITS, Choices, Sample, Source
+from keras_msf.data.splitting import divide, read_splits
+from keras_msf.data.text_lists import Line, read_lines, read_text
+from keras_msf.frames import decoding
+from keras_msf.frames.depth import metres_per_unit
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.folders import child, frame_name
+from keras_msf.frames.patterns import Pattern, find_files
+
+FILE_NAME = "msf.yaml"
+EXAMPLE = "rgb: images\nlabels: masks/*_mask.png\nclasses: [background, cable]"
+_KEYS = ("rgb", "labels", "depth", "depth_unit", "classes", "ids", "colours", "void", *SPLITS)
+_MOST_BYTES = 1_000_000
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"it is over the limit of {_MOST_BYTES:,} bytes.")
+    try:
+        # The base loader builds nothing but text, lists and mappings, so a class called `no` or `010` keeps its name.
+        fields = YAML(typ="base", pure=True).load(read_text(path))
+    except (YAMLError, RecursionError, TypeError) as error:
+        cause = str(error)
+        if isinstance(error, MarkedYAMLError) and error.problem_mark:
+            cause = f"line {error.problem_mark.line + 1}: {error.problem}"
+        hint = "Indent with spaces, and put quotes around a value that starts with * or #."
+        raise InputError(f"it is not valid YAML ({cause[:200]}). {hint}") from error
+    if not isinstance(fields, dict):
+        raise InputError(f"it must hold keys and values, like these:\n{EXAMPLE}")
+    if "colors" in fields and "colours" not in fields:
+        fields["colours"] = fields.pop("colors")
+    for key in fields:
+        if key not in _KEYS:
+            meant = difflib.get_close_matches(str(key).lower(), _KEYS, 1)
+            advice = f"Did you mean {meant[0]}?" if meant else f"The keys are {', '.join(_KEYS)}."
+            raise InputError(f"there is no key {str(key)[:40]!r}. {advice}")
+    return fields
+
+
+def _text(fields: dict[str, Any], key: str) -> str:
+    if not (isinstance(value := fields.get(key), str) and value):
+        raise InputError(f"`{key}:` needs one value, as in:\n{EXAMPLE}\ndepth: depth\ndepth_unit: mm")
+    return value
+
+
+def _split_lines(path: Path, split: str, value: Any, samples: dict[str, Sample]) -> list[Line]:
+    """A split is given by list files, frame names, or patterns of frame names."""
+    items = value if isinstance(value, list) else [value]
+    if not items or not all(isinstance(item, str) and item for item in items):
+        raise InputError(f"`{split}:` takes a list file, or frame names in which * is any text.")
+    lines, place = [], f"`{split}:`"
+    for item in map(frame_name, items):
+        if item.lower().endswith(".txt"):
+            lines += read_lines(path.parent / item)
+        elif "*" in item:
+            fits = re.compile(fnmatch.translate(re.sub(r"([\[?])", r"[\1]", item))).match
+            lines += [Line(place, name) for name in list(filter(fits, samples)) or [item]]
+        else:
+            lines.append(Line(place, item))
+    return lines
+
+
+def _read(path: Path, choices: Choices) -> Source:
+    fields = _parse(path)
+    labels = read_labels(fields, path)
+    keys = ["rgb", "labels", *["depth"] * ("depth" in fields)]
+    patterns = {key: Pattern(path.parent, _text(fields, key)) for key in keys}
+    found = find_files(patterns)
+    samples = pair(
+        Files(patterns["rgb"], found["rgb"], decoding.read_photo),
+        Files(patterns["labels"], found["labels"], labels.table.read),
+        Files(patterns["depth"], found["depth"], decoding.read_depth)
+        if "depth" in found and choices.depth != "none"
+        else None,
+    )
+    if "depth_unit" in fields and "depth" not in fields:
+        raise InputError("it has `depth_unit:` but no `depth:`. Say where the depth files are.")
+    unit = metres_per_unit(_text(fields, "depth_unit")) if "depth_unit" in fields else None
+    lists = {split: _split_lines(path, split, fields[split], samples) for split in SPLITS if split in fields}
+    splits = divide(samples, lists) if lists else read_splits(path.parent, samples)
+    return Source("yaml", labels.classes, splits, unit, labels.assumes_void, labels.if_absent)
+
+
+def recognises(root: Path) -> bool:
+    return child(root, FILE_NAME, "msf.yml") is not None
+
+
+def read(src: Path, choices: Choices) -> Source:
+    path = child(src, FILE_NAME, "msf.yml") or src
+    try:
+        return _read(path, choices)
+    except InputError as error:
+        raise error.at(path) from error

@@ -1,0 +1,74 @@
+"""Pascal VOC's layout, as VOC itself, LabelMe's converter and CVAT's "Segmentation mask" export write it."""
+
+import re
+from pathlib import Path
+
+from keras_msf.data.label_table import LabelTable, counted_from
+from keras_msf.data.pairing import add_depth, pair, photos, planes
+from keras_msf.data.sample import Choices, Source
+from keras_msf.data.splitting import read_splits
+from keras_msf.data.text_lists import ClassList, colour_table, make_classes, parse_colour, read_classes, read_lines
+from keras_msf.frames.classes import VOID, Classes, Colour
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.folders import child, entries, folder_in
+
+_OFFICIAL_NAMES = (
+    "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable",
+    "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa", "train", "tvmonitor",
+)  # fmt: skip
+# Older LabelMe put arrays in the second, and pictures in the first.
+_MASK_FOLDERS = ("SegmentationClassPNG", "SegmentationClass")
+_IGNORED = ("ignored", "__ignore__")
+
+
+def palette_colour(index: int) -> Colour:
+    """VOC deals an index's bits to red, green and blue by turns, from each channel's top bit down."""
+    red, green, blue = (sum((index >> 3 * turn + channel & 1) << 7 - turn for turn in range(3)) for channel in range(3))
+    return red, green, blue
+
+
+def _read_label_map(path: Path) -> tuple[Classes, LabelTable]:
+    """Read CVAT's lines of `name:red,green,blue:parts:actions`."""
+    listed = []
+    for line in (line for line in read_lines(path) if line.is_entry):
+        if not (match := re.fullmatch(r"(.+?):([\d, ]*)(:[^:]*){0,2}", line.text)):
+            raise InputError(f"{line.place} is not of the form name:red,green,blue::")
+        # CVAT's VOC export gives actions and body parts no colour.
+        if match[2].strip():
+            listed.append((parse_colour(match[2], line.place), match[1].strip()))
+    names = colour_table(path, listed)
+    colour_of = {name: colour for colour, name in names.items() if name not in _IGNORED}
+    classes = make_classes(path, list(colour_of), list(colour_of.values()))
+    id_of = {name: class_id for class_id, name in enumerate(classes)} | dict.fromkeys(_IGNORED, VOID)
+    ids = {index: id_of[name] for index, (_, name) in enumerate(listed)} | {VOID: VOID}
+    colours = {palette_colour(VOID): VOID} | {colour: id_of[name] for colour, name in names.items()}
+    return classes, LabelTable(ids, f"Add them to {path}.", colours, by_colour=True)
+
+
+def _class_list(root: Path, masks: Path) -> ClassList:
+    if path := child(root, "class_names.txt", "classes.txt"):
+        return read_classes(path)
+    official_names = all(re.fullmatch(r"20\d\d_\d{6}", path.stem) for path in entries(masks) if path.suffix == ".png")
+    if re.fullmatch(r"VOC20\d\d", root.resolve().name) or (official_names and folder_in(root, "ImageSets")):
+        return ClassList(Classes.of(_OFFICIAL_NAMES), {})
+    raise InputError(f"{root} names no classes. Add the export's labelmap.txt, or a classes.txt that starts with id 0.")
+
+
+def recognises(root: Path) -> bool:
+    return folder_in(root, *_MASK_FOLDERS) is not None
+
+
+def read(root: Path, choices: Choices) -> Source:
+    masks, images = folder_in(root, *_MASK_FOLDERS) or root, folder_in(root, "JPEGImages", "images")
+    if not images:
+        raise InputError(f"{root} has no JPEGImages/. Put the photos there, or export again with the images saved.")
+    if_absent: dict[int, InputError] = {}
+    if label_map := child(root, "labelmap.txt"):
+        classes, table = _read_label_map(label_map)
+    else:
+        classes, if_absent = _class_list(root, masks)
+        ids = counted_from(0, len(classes))
+        table = LabelTable(ids, "Add them to the class list.", {palette_colour(index): i for index, i in ids.items()})
+    samples = add_depth(root, pair(photos(images, nested=True), planes(masks, table.read, nested=True)), choices)
+    splits = read_splits(folder_in(root, "ImageSets/Segmentation") or root, samples)
+    return Source("voc", classes, splits, assumes_void=not label_map, if_absent=if_absent)

@@ -1,0 +1,71 @@
+"""Writing frames as TFRecord shards, on every core, with only a few frames in memory."""
+
+import hashlib
+import os
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+from typing import TypeAlias
+
+import tensorflow as tf
+
+from keras_msf import progress
+from keras_msf.data import examples, loading
+from keras_msf.data.audit import Audit, Facts
+from keras_msf.data.sample import Sample
+from keras_msf.frames.depth import DepthUnit
+from keras_msf.frames.errors import InputError
+
+FRAMES_PER_SHARD = 64
+SHARD_NAME = re.compile(r"(train|val|test)-\d{5,}-[0-9a-f]{12}\.tfrecord")
+_FRAMES_AHEAD_PER_CORE = 3
+_Outcome: TypeAlias = tuple[Facts, bytes] | list[InputError]
+
+
+def _process(sample: Sample, depth_unit: DepthUnit | None, audit: Audit) -> _Outcome:
+    frame = loading.load(sample, depth_unit)
+    if isinstance(frame, list):
+        return frame
+    # After a fault the rest are only checked, which is quicker.
+    return Facts.of(frame), b"" if audit.problems else examples.encode(frame)
+
+
+def _outcomes(samples: Iterable[Sample], depth_unit: DepthUnit | None, audit: Audit) -> Iterator[_Outcome]:
+    cores = os.cpu_count() or 1
+    pending: deque[Future[_Outcome]] = deque()
+    with ThreadPoolExecutor(cores) as pool:
+        for sample in samples:
+            pending.append(pool.submit(_process, sample, depth_unit, audit))
+            if len(pending) > _FRAMES_AHEAD_PER_CORE * cores:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def write_split(
+    split: str, samples: list[Sample], depth_unit: DepthUnit | None, audit: Audit, folder: Path
+) -> dict[str, int]:
+    """Write the frames in order, telling the audit of each. Return each shard's name and size."""
+    outcomes = progress.track(_outcomes(samples, depth_unit, audit), f"Preparing {split}", len(samples))
+    frames = zip(outcomes, samples, strict=True)
+    shards: dict[str, int] = {}
+    while len(shards) * FRAMES_PER_SHARD < len(samples):
+        digest, unnamed = hashlib.sha256(), folder / "unnamed"
+        with tf.io.TFRecordWriter(str(unnamed)) as writer:
+            for outcome, sample in islice(frames, FRAMES_PER_SHARD):
+                if isinstance(outcome, list):
+                    audit.problems += outcome
+                    continue
+                facts, record = outcome
+                audit.add(split, sample, facts)
+                writer.write(record)
+                digest.update(record)
+        # Named by content, new shards can stand beside old ones until the manifest changes over.
+        shard = unnamed.rename(folder / f"{split}-{len(shards):05d}-{digest.hexdigest()[:12]}.tfrecord")
+        shards[shard.name] = shard.stat().st_size
+    # Ends the pool and the progress bar.
+    next(frames, None)
+    return shards

@@ -1,0 +1,47 @@
+"""Test-time augmentation: a network's probabilities, averaged over working sizes and mirroring."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array, Size
+from keras_msf.inference.signature import frame_specs
+from keras_msf.models import SegmentationNetwork
+
+SCALE_LIMITS = (0.25, 4.0)
+MOST_SCALES = 8
+
+
+def _probabilities(network: SegmentationNetwork) -> Any:
+    specs = [frame_specs(network.uses_depth, batch=1)]
+    return tf.function(lambda frames: tf.nn.softmax(network(frames, training=False)), specs, autograph=False)
+
+
+class AveragedNetwork:
+    """A `Segmenter` back end. Networks resize their input, so each scale is a twin with another working size."""
+
+    frame_size: Size | None = None
+
+    def __init__(self, network: SegmentationNetwork, flip: bool, scales: Sequence[float]) -> None:
+        least, most = SCALE_LIMITS
+        if not 0 < len(scales) <= MOST_SCALES or not all(least <= scale <= most for scale in scales):
+            raise InputError(f"Give 1 to {MOST_SCALES} scales, each from {least} to {most:g}; got {list(scales)}.")
+        self.info = network.info
+        sizes = (network.scaled_size(scale) for scale in scales)
+        self._networks = [_probabilities(network if size == network.size else network.clone(size)) for size in sizes]
+        self._directions = (1, -1) if flip else (1,)
+
+    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        total = sum(
+            network({name: plane[:, :, ::step] for name, plane in inputs.items()}).numpy()[:, :, ::step]
+            for step in self._directions
+            for network in self._networks
+        )
+        confidence = np.max(total, -1) / (len(self._directions) * len(self._networks))
+        return {
+            "labels": np.argmax(total, -1).astype(np.uint8),
+            "confidence": np.rint(255 * confidence).astype(np.uint8),
+        }

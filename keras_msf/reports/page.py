@@ -1,0 +1,71 @@
+"""What the pages share: templates that escape all text, and pictures held in the page itself."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import cv2
+import jinja2
+import numpy as np
+from PIL import Image
+
+from keras_msf import storage
+from keras_msf.frames import drawing
+from keras_msf.frames.classes import VOID, Classes
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array, Frame, Size, resize_nearest
+
+_STAMP = b'<meta name="generator" content="keras_msf">'
+_LONGEST_SIDE = 480
+_LEAST_LISTED_SHARE = 0.002
+
+
+def _percent(share: float | None) -> str:
+    if share is None:
+        return "\N{EN DASH}"
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+
+
+def check_replaceable(path: Path) -> None:
+    if path.exists():
+        with path.open("rb") as file:
+            if _STAMP not in file.read(1024):
+                raise InputError(f"{path} already exists, and is not a page that msf wrote. Choose another name.")
+
+
+def write(path: Path, template: str, **values: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {"percent": _percent, "commas": "{:,}".format, "css": lambda rgb: f"#{bytes(rgb).hex()}"}
+    storage.write_bytes(path, environment.get_template(template).render(values).encode(errors="replace"))
+
+
+def thumbnail(frame: Frame) -> Frame:
+    """Return the frame at the size that pages show."""
+    zoom = _LONGEST_SIDE / max(frame.labels.shape)
+    size = Size(*(max(1, round(side * zoom)) for side in Size.of(frame.labels)))
+    depth = None if frame.depth is None else resize_nearest(frame.depth, size)
+    return Frame(
+        frame.name, cv2.resize(frame.rgb, size, interpolation=cv2.INTER_AREA), depth, resize_nearest(frame.labels, size)
+    )
+
+
+def picture(rgb: Array) -> str:
+    buffer = io.BytesIO()
+    Image.fromarray(rgb).save(buffer, "JPEG", quality=80, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+
+
+def overlay_picture(rgb: Array, labels: Array, classes: Classes) -> str:
+    """Void is hatched, so that it does not look like a dark class."""
+    pixels = drawing.overlay(rgb, labels, classes, 0.6)
+    pixels[(labels == VOID) & (np.indices(labels.shape).sum(0) % 8 == 0)] = 200
+    return picture(pixels)
+
+
+def classes_in(*maps: Array) -> list[int]:
+    """Return the ids that a legend needs, largest first."""
+    pixels = np.max([np.bincount(labels.ravel(), minlength=256)[:VOID] / labels.size for labels in maps], 0)
+    return [int(i) for i in np.argsort(-pixels, kind="stable") if pixels[i] >= _LEAST_LISTED_SHARE]

@@ -1,0 +1,62 @@
+"""Unlabelled frames from images, videos, cameras and ROS bags. Nothing here imports TensorFlow."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from keras_msf.frames.decoding import IMAGE_SUFFIXES
+from keras_msf.frames.depth import metres_per_unit
+from keras_msf.frames.errors import InputError
+from keras_msf.streams import images, video
+from keras_msf.streams.stream import Request, Stream
+
+_BAG_SUFFIXES = (".bag", ".db3", ".mcap")
+
+
+def kind_of(source: str) -> str:
+    """Return images, video, camera or bag."""
+    path = Path(source)
+    if path.is_dir():
+        is_bag = (path / "metadata.yaml").is_file() and any(
+            set(found.suffixes) & {*_BAG_SUFFIXES} for found in path.iterdir()
+        )
+        return "bag" if is_bag else "images"
+    if path.is_file():
+        suffix = path.suffix.lower()
+        if suffix in video.SUFFIXES:
+            return "video"
+        return "bag" if suffix in _BAG_SUFFIXES else "images"
+    if re.fullmatch(r"(/dev/video)?[0-9]{1,3}", source):
+        return "camera"
+    if "*" in source:
+        return "images"
+    raise InputError(
+        f"{source} does not exist. Give an image ({', '.join(sorted(IMAGE_SUFFIXES))}), a folder, a video, "
+        "a camera's number or a ROS bag."
+    )
+
+
+@contextmanager
+def open_stream(source: str, request: Request) -> Iterator[Stream]:
+    kind = kind_of(source)
+    if request.depth_unit is not None:
+        metres_per_unit(request.depth_unit)
+    if kind != "bag" and (request.rgb_topic or request.depth_topic):
+        raise InputError(f"Topics belong to ROS bags, and {source} is not one.")
+    if kind != "images" and request.depth:
+        raise InputError("--depth goes with images. A bag brings its own depth, and a video or camera has none.")
+    if kind == "bag":
+        # Loading the message types takes a moment that other sources need not spend.
+        from keras_msf.streams.bag import open_bag
+
+        with open_bag(Path(source), request) as stream:
+            yield stream
+    elif request.needs_depth and not request.depth:
+        raise InputError("This model was trained with depth. Give images with --depth, or a ROS bag that has it.")
+    elif kind == "images":
+        yield images.find_images(source, request)
+    else:
+        camera = int(source.removeprefix("/dev/video")) if kind == "camera" else None
+        with video.open_file(Path(source)) if camera is None else video.open_camera(camera) as stream:
+            yield stream

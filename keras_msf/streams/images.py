@@ -1,0 +1,54 @@
+"""Frames from image files: one, a folder of them, or those that fit a pattern."""
+
+from collections.abc import Collection
+from functools import partial
+from pathlib import Path
+
+from keras_msf.frames import decoding
+from keras_msf.frames.decoding import IMAGE_SUFFIXES, PLANE_SUFFIXES
+from keras_msf.frames.depth import to_metres
+from keras_msf.frames.errors import InputError, refuse_all
+from keras_msf.frames.folders import by_name, frame_name, images_by_name
+from keras_msf.frames.frame import Array, Size
+from keras_msf.frames.patterns import Pattern
+from keras_msf.streams.stream import Request, Shot, Stream
+
+
+def _files(source: str, suffixes: Collection[str]) -> dict[str, Path]:
+    path = Path(source)
+    if path.exists():
+        return images_by_name(path, suffixes) if path.is_dir() else {frame_name(path.stem): path}
+    if "*" in source and (found := Pattern(Path(), source).matches()):
+        return by_name((name, file) for file, name in found.items())
+    raise InputError(f"{source} {'fits no image' if '*' in source else 'does not exist'}.")
+
+
+def _read(image: Path, depth: Path | None, request: Request) -> tuple[Array, Array | None]:
+    rgb = decoding.read_rgb(image)
+    if depth is None or request.model_depth == "unused":
+        return rgb, None
+    stored = decoding.read_depth(depth)
+    if Size.of(stored) != Size.of(rgb):
+        raise InputError(
+            f"{depth} is {Size.of(stored)} and its image {Size.of(rgb)}, so it is not registered to colour.",
+            "Align depth to the colour image, as the camera's driver can, or leave --depth out.",
+        )
+    return rgb, to_metres(stored, request.depth_unit or (request.integer_unit if stored.dtype.kind != "f" else None))
+
+
+def find_images(source: str, request: Request) -> Stream:
+    """Pair each image with its depth: two files directly, and otherwise by name."""
+    images = _files(source, IMAGE_SUFFIXES)
+    depths: dict[str, Path] = {}
+    if request.depth and Path(source).is_file() and Path(request.depth).is_file():
+        depths = dict.fromkeys(images, Path(request.depth))
+    elif request.depth:
+        depths = _files(request.depth, PLANE_SUFFIXES)
+        lonely = [str(image) for name, image in images.items() if depths.get(name, image) == image]
+        refuse_all(f"{request.depth} has no depth of the same name for:", lonely)
+    # A pattern may find one stem in several folders.
+    repeats = len({image.stem for image in images.values()}) < len(images)
+    names = by_name((name.replace("/", "_") if repeats else image.stem, image) for name, image in images.items())
+    readers = (partial(_read, image, depths.get(name), request) for name, image in images.items())
+    title = "images" if "*" in source else Path(source).resolve().stem
+    return Stream(title, map(Shot, names, readers), len(images), shot_names=list(names))

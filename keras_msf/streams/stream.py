@@ -1,0 +1,46 @@
+"""What every source of unlabelled frames gives, and how it is asked for."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from keras_msf.frames.frame import Array
+
+DEFAULT_FPS = 10.0
+
+
+class Shot(NamedTuple):
+    """`read` returns colour, red first, and depth in metres or None. A fault in it spoils no other shot."""
+
+    name: str
+    read: Callable[[], tuple[Array, Array | None]]
+
+
+@dataclass(frozen=True)
+class Stream:
+    name: str
+    shots: Iterable[Shot]
+    length: int | None = None
+    fps: float = DEFAULT_FPS
+    shot_names: Sequence[str] = ()
+    """Where they are known before reading."""
+    endless: bool = False
+    """Whether Ctrl-C is its ordinary end."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """`model_depth` is required, optional or unused. `integer_unit` stands in for `depth_unit` in integer files."""
+
+    model_depth: str
+    depth: str | None = None
+    depth_unit: str | None = None
+    integer_unit: str | None = None
+    rgb_topic: str | None = None
+    depth_topic: str | None = None
+    max_gap_ms: float = 50.0
+    assume_registered: bool = False
+
+    @property
+    def needs_depth(self) -> bool:
+        return self.model_depth == "required"

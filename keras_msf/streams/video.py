@@ -1,0 +1,76 @@
+"""Frames from a video file or a camera, through OpenCV."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import cv2
+
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array, Size
+from keras_msf.streams.stream import DEFAULT_FPS, Shot, Stream
+
+SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".h264"})
+# Containers give their length only roughly.
+_LEAST_SHARE_READ = 0.9
+_FASTEST_FPS = 1000
+
+
+def _red_first(bgr: Array) -> tuple[Array, None]:
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), None
+
+
+@contextmanager
+def _opened(capture: cv2.VideoCapture, refusal: str) -> Iterator[float]:
+    """Yield the frame rate."""
+    try:
+        if not capture.isOpened():
+            raise InputError(refusal)
+        Size(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))).within_limit()
+        fps = capture.get(cv2.CAP_PROP_FPS)
+        yield fps if 0 < fps < _FASTEST_FPS else DEFAULT_FPS
+    finally:
+        capture.release()
+
+
+def _file_shots(capture: cv2.VideoCapture, path: Path, length: int, fps: float) -> Iterator[Shot]:
+    count, seconds = 0, 0.0
+    while (frame := capture.read()[1]) is not None:
+        seconds = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+        yield Shot(f"{path.stem}_{count:06d}", partial(_red_first, frame))
+        count += 1
+    # A video of varying rate may have fewer frames than it announces, and still last as long.
+    if not count or max(count, seconds * fps + 1) < _LEAST_SHARE_READ * length:
+        raise InputError(f"{path} ended after {count:,} of its {length:,} frames.", "It is cut short or damaged.")
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[Stream]:
+    # An absolute path is never taken for a URL.
+    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    with _opened(capture, f"{path} cannot be read as a video. It is damaged, or its codec is not supported.") as fps:
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        length = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
+        yield Stream(path.stem, _file_shots(capture, path, length, fps), length or None, fps)
+
+
+def _camera_shots(capture: cv2.VideoCapture, index: int, name: str) -> Iterator[Shot]:
+    for count in itertools.count():
+        if (frame := capture.read()[1]) is None:
+            raise InputError(f"Camera {index} stopped after {count:,} frames.", "Check its cable.")
+        yield Shot(f"{name}_{count:06d}", partial(_red_first, frame))
+
+
+@contextmanager
+def open_camera(index: int) -> Iterator[Stream]:
+    capture = cv2.VideoCapture(index)
+    with _opened(
+        capture, f"Camera {index} cannot be opened. Check that it is plugged in, free, and yours to use."
+    ) as fps:
+        capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)
+        # What a camera saw cannot be labelled again, so one recording must not replace another.
+        name = f"camera{index}_{time.strftime('%Y%m%d-%H%M%S')}"
+        yield Stream(name, _camera_shots(capture, index, name), fps=fps, endless=True)
