@@ -55,6 +55,13 @@ def read_json(path: Path, supported_version: int) -> dict[str, Any]:
     return fields
 
 
+def is_our_page(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b'<meta name="generator" content="keras_msf">' in file.read(1024)
+
+
 def check_output_folder(folder: Path, marker: str) -> None:
     """Refuse a folder that holds anything, unless the file `marker` shows that the same command made it."""
     if not folder.exists() or (folder / marker).is_file():

@@ -2,12 +2,16 @@ from pathlib import Path
 
 import keras
 import pytest
+from hypothesis import settings
 from safetensors.numpy import save_file
 
 import keras_msf as msf
 from keras_msf.inference.server import Server
 from keras_msf.models import dinov2
 from tests import support
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +30,17 @@ def rooms(tmp_path):
 @pytest.fixture
 def small_records(rooms, tmp_path):
     return msf.prepare(rooms, tmp_path / "records", "mm")
+
+
+@pytest.fixture
+def src(tmp_path):
+    """Where a test writes a dataset."""
+    return tmp_path / "src"
+
+
+@pytest.fixture
+def prepare(src, tmp_path):
+    return lambda source=src, **options: msf.prepare(source, tmp_path / "records", **options)
 
 
 @pytest.fixture

@@ -4,11 +4,18 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import huggingface_hub
 import numpy as np
 import pytest
 from PIL import Image
+
+from keras_msf.frames.classes import Classes
+from keras_msf.frames.frame import Size
+from keras_msf.frames.model_info import ModelInfo
+from keras_msf.inference import segmenter
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -43,6 +50,41 @@ def save(path, pixels, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path, **options)
     return path
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def photo(seed, height=6, width=8):
+    return np.random.default_rng(seed).integers(0, 256, (height, width, 3), dtype="uint8")
+
+
+def tiled(values, dtype="uint8", height=6, width=8):
+    """A plane, or colour picture, whose first pixels are these values."""
+    values = np.array(values, dtype)
+    return np.resize(values, (height, width, *values.shape[1:]))
+
+
+def frames_of(records, *splits):
+    return {frame.name: frame for split in splits or records.splits for frame in records.frames(split)}
+
+
+def stand_in_segmenter(label, classes=("a", "b", "c"), depth="optional"):
+    """A real Segmenter on a back end that answers `label(rgb, depth)`."""
+
+    def run(inputs):
+        rgb = inputs["rgb"][0]
+        labels = label(rgb, inputs["depth"][0] if "depth" in inputs else None)
+        return {"labels": np.uint8(labels)[None], "confidence": rgb[None, ..., 1]}
+
+    info = ModelInfo("stand-in", Classes.of(classes), Size(32, 32), depth)
+    with mock.patch.object(
+        segmenter, "open_backend", return_value=SimpleNamespace(info=info, frame_size=None, run=run)
+    ):
+        return segmenter.Segmenter(None)
 
 
 def noise(*shape, seed=0):

@@ -1,6 +1,7 @@
 """`msf evaluate` and `predict`."""
 
 import json
+import signal
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -106,6 +107,8 @@ def predict(
     request = Request(
         segmenter.info.depth, depth, depth_unit, integer_unit, rgb_topic, depth_topic, max_gap_ms, assume_registered
     )
+    # A supervisor's stop must finish the video, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with streams.open_stream(source, request) as stream:
         written = prediction.predict(segmenter, stream, out, confidence, video, max_frames)
     print(f"Wrote {' and '.join(map(str, written))}")

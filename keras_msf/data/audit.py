@@ -11,7 +11,7 @@ from keras_msf.data.class_balance import ClassBalance
 from keras_msf.data.loading import Loaded
 from keras_msf.data.sample import Sample, Source
 from keras_msf.frames.classes import VOID
-from keras_msf.frames.depth import INDOOR_METRES, likely_units
+from keras_msf.frames.depth import INDOOR_METRES, METRES_PER_UNIT, likely_units
 from keras_msf.frames.errors import InputError, refuse_all
 from keras_msf.frames.frame import Array, Size
 from keras_msf.progress import say, say_some
@@ -101,7 +101,9 @@ class Audit:
     def _depth_problems(self) -> list[InputError]:
         if self._farthest_count == 0:
             return [InputError(f"{path} is all holes, like every other.", _NO_DEPTH) for path in self._depth_files]
-        if self._farthest_count == _WHITE and self._sensor_scale:
+        # In a coarse unit, real distances may stay that small.
+        scale, farthest = self._sensor_scale, self._farthest_count
+        if scale and (farthest == _WHITE or (farthest < _WHITE and scale <= METRES_PER_UNIT["mm"])):
             fault = "is an 8-bit picture saved as 16 bits: no frame's depth passes 255."
             return [InputError(f"{path} {fault}", _NO_DEPTH) for path in self._depth_files]
         return []

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,15 @@ def _census(values: Array, describe: Callable[[int], str]) -> str:
     return listed + (f" and {len(found) - _MOST_LISTED:,} more" if len(found) > _MOST_LISTED else "")
 
 
+class _PaletteEntry(NamedTuple):
+    place: int
+    colour: int
+    path: Path
+
+    def __str__(self) -> str:
+        return f"{self.path} has {_describe_colour(self.colour)} at palette index {self.place}"
+
+
 class LabelTable:
     """Maps grey masks by `ids` and colour masks by `colours`. `remedy` says where a user mends the table.
 
@@ -53,7 +63,8 @@ class LabelTable:
         greys = {packed // _GREY_STEP: i for packed, i in self._colours.items() if packed % _GREY_STEP == 0}
         self._ids = {**ids, **greys} if by_colour else {**greys, **ids}
         self._remedy, self._by_colour = remedy, by_colour
-        self._first_use: dict[int, tuple[int, Path]] = {}
+        self._first_with_index: dict[int, _PaletteEntry] = {}
+        self._first_with_colour: dict[int, _PaletteEntry] = {}
 
     def read(self, path: Path, strays_are_void: bool = False) -> Array:
         """Return a mask file's class ids."""
@@ -85,19 +96,22 @@ class LabelTable:
     def _check_indices(self, path: Path, indices: Array, palette: Array) -> None:
         """Refuse palette indices that may not be ids. PNG optimisers and editors renumber them in each file."""
         used = np.flatnonzero(np.bincount(indices.ravel()))
-        if not (palette % _GREY_STEP).any() and (palette[used] // _GREY_STEP != used).any():
-            raise InputError(
-                f"{path} has a grey palette, and its greys and indices differ, so either could be the ids.",
-                "Save the ids as plain grey PNG, or give the greys under `colours:` in a YAML file.",
-            )
-        for index in used.tolist():
-            colour = int(palette[index])
-            if np.count_nonzero(palette == colour) > 1:
-                continue
-            first_index, first_path = self._first_use.setdefault(colour, (index, path))
-            if first_index != index:
+        if not (palette % _GREY_STEP).any():
+            if (palette[used] // _GREY_STEP != used).any():
                 raise InputError(
-                    f"{path} has the colour {_describe_colour(colour)} at palette index {index}, "
-                    f"and {first_path} has it at {first_index}.",
-                    "The indices are not ids. Give each class's colour under `colours:` in a YAML file.",
+                    f"{path} has a grey palette, and its greys and indices differ, so either could be the ids.",
+                    "Save the ids as plain grey PNG, or give the greys under `colours:` in a YAML file.",
+                )
+            return
+        for index, colour in zip(used.tolist(), palette[used].tolist(), strict=True):
+            entry = _PaletteEntry(index, colour, path)
+            earlier = [self._first_with_index.setdefault(index, entry)]
+            # Palettes are padded with one colour, which then marks no index.
+            if np.count_nonzero(palette == colour) == 1:
+                earlier.append(self._first_with_colour.setdefault(colour, entry))
+            if other := next((other for other in earlier if other[:2] != entry[:2]), None):
+                raise InputError(
+                    f"{entry}, but {other}.",
+                    "Where palettes differ, their indices may not be ids. Give each class's colour under `colours:` "
+                    "in a YAML file or, if the indices are right, save them as grey PNG.",
                 )

@@ -11,6 +11,9 @@ from keras_msf.frames.frame import Size
 
 FORMAT_VERSION = 1
 FILE_NAME = "manifest.json"
+PAGE_NAME = "inspect.html"
+# It also marks the folder as ours, should the first run be killed before it has a manifest.
+LOCK_NAME = ".msf-records.lock"
 
 
 @dataclass(frozen=True)

@@ -10,16 +10,13 @@ from filelock import FileLock, Timeout
 from keras_msf import progress, storage
 from keras_msf.data import shards
 from keras_msf.data.audit import Audit
-from keras_msf.data.manifest import FILE_NAME, Manifest, SplitSummary
+from keras_msf.data.manifest import FILE_NAME, LOCK_NAME, PAGE_NAME, Manifest, SplitSummary
 from keras_msf.data.readers import read_source
 from keras_msf.data.records import Records
 from keras_msf.data.sample import SPLITS, Choices, Source
 from keras_msf.data.splitting import hold_out
 from keras_msf.frames.depth import DepthUnit, metres_per_unit
 from keras_msf.frames.errors import InputError
-
-# It also marks the folder as ours, should the first run be killed before it has a manifest.
-_LOCK = ".msf-records.lock"
 
 
 def _write_shards(source: Source, depth_unit: DepthUnit | None, folder: Path) -> Manifest:
@@ -62,7 +59,8 @@ def _replace_records(source: Source, depth_unit: DepthUnit | None, folder: Path)
             (staging / shard).replace(folder / shard)
     storage.write_json(folder / FILE_NAME, manifest.to_json())
     for name in {path.name for path in folder.iterdir()} - manifest.shards.keys():
-        if shards.SHARD_NAME.fullmatch(name):
+        # The page would go on showing the old records.
+        if shards.SHARD_NAME.fullmatch(name) or (name == PAGE_NAME and storage.is_our_page(folder / name)):
             (folder / name).unlink()
 
 
@@ -82,11 +80,11 @@ def prepare(
         # Another program's file of that name is refused here.
         Manifest.read(folder)
     else:
-        storage.check_output_folder(folder, _LOCK)
+        storage.check_output_folder(folder, LOCK_NAME)
     source = read_source(Path(src), Choices(classes, depth_kind))
-    unit = _choose_unit(source, depth_unit)
+    unit = None if depth_kind == "none" else _choose_unit(source, depth_unit)
     try:
-        with FileLock(folder / _LOCK, timeout=0):
+        with FileLock(folder / LOCK_NAME, timeout=0):
             _replace_records(source, unit, folder)
     except Timeout as error:
         raise InputError(f"Another process is preparing {folder}.") from error

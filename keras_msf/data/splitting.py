@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from pathlib import Path, PureWindowsPath
 from typing import TypeAlias, TypeVar
 
@@ -11,7 +12,7 @@ from keras_msf.data.sample import SPLITS, Sample
 from keras_msf.data.text_lists import Line, read_lines
 from keras_msf.frames.decoding import PLANE_SUFFIXES
 from keras_msf.frames.errors import refuse_all
-from keras_msf.frames.folders import entries
+from keras_msf.frames.folders import entries, frame_name
 from keras_msf.progress import say
 
 Item = TypeVar("Item")
@@ -25,27 +26,53 @@ _VALIDATION_SHARE = 0.1
 _BLOCK_FRAMES = 8
 
 
-def _listed_name(line: str, samples: Mapping[str, Sample]) -> str | None:
-    """Return the frame that a line names: as it is, as a path, or as the first of several paths."""
-    for text in (line, line.strip("\"'"), line.split("\t")[0], re.split(r"[\s,]", line)[0]):
-        if text in samples:
-            return text
-        # A Windows path object splits on both kinds of slash.
-        path = PureWindowsPath(text)
-        parts = (path.with_suffix("") if path.suffix.lower() in PLANE_SUFFIXES else path).parts
-        for start in range(len(parts)):
-            if (name := "/".join(parts[start:])) in samples:
-                return name
-    return None
+class _FrameFinder:
+    """Finds the frame that a line names: as it is, as a path, or as the first of several paths."""
+
+    def __init__(self, samples: Mapping[str, Sample]) -> None:
+        self._samples = samples
+
+    @cached_property
+    def _by_path_ending(self) -> dict[str, str | None]:
+        """None stands for an ending that several frames' files share."""
+        names: dict[str, str | None] = {}
+        for name, sample in self._samples.items():
+            for ending in _endings(str(sample.rgb.origin)):
+                names[ending] = None if ending in names else name
+        return names
+
+    def find(self, line: str) -> str | None:
+        first_of_several = re.match(r"([^\t]+)\t|([^\s,]+)[\s,]+(\S*[/\\]|-?\d+$)", line)
+        for text in (line, line.strip("\"'"), *filter(None, first_of_several.groups()[:2] if first_of_several else ())):
+            if text in self._samples:
+                return text
+            for ending in _endings(text):
+                if ending in self._samples:
+                    return ending
+                if name := self._by_path_ending.get(ending):
+                    return name
+        return None
+
+
+def _endings(text: str) -> list[str]:
+    """Return a path without its suffix, then without its first folder, and so on."""
+    # A Windows path object splits on both kinds of slash.
+    path = PureWindowsPath(frame_name(text))
+    parts = (path.with_suffix("") if path.suffix.lower() in PLANE_SUFFIXES else path).parts
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _split_by_folder(name: str) -> str:
+    return next((SPLIT_WORDS[part] for part in name.lower().split("/")[:-1] if part in SPLIT_WORDS), "train")
 
 
 def divide(samples: Mapping[str, Sample], lists: Mapping[str, list[Line]]) -> Splits:
-    """Divide samples by the lines that list each split. Without a list for train, it is all the rest."""
+    """Divide samples by the lines that list each split. Without one for train, the rest go by their folders."""
     split_of: dict[str, str] = {}
-    problems = []
+    problems, finder = [], _FrameFinder(samples)
     for split in (split for split in SPLITS if split in lists):
         for line in lists[split]:
-            if (name := _listed_name(line.text, samples) if line.text else None) is None:
+            if (name := finder.find(line.text)) is None:
                 if line.is_entry:
                     problems.append(f"{line.place}: there is no frame {line.text!r}")
             elif split_of.setdefault(name, split) != split:
@@ -54,25 +81,23 @@ def divide(samples: Mapping[str, Sample], lists: Mapping[str, list[Line]]) -> Sp
             problems.append(f"{lists[split][0].place.removesuffix(' line 1')} lists no frames of its own")
     refuse_all("A split list holds one frame name a line, and a frame belongs to one split:", problems)
     if "train" not in lists:
-        split_of = dict.fromkeys(samples, "train") | split_of
+        split_of = {name: _split_by_folder(name) for name in samples} | split_of
     elif unlisted := len(samples) - len(split_of):
         say(f"{unlisted} frames are in no split list, and are left out.")
     return {split: [samples[name] for name in samples if split_of.get(name) == split] for split in SPLITS}
 
 
-def read_splits(folder: Path, samples: Mapping[str, Sample]) -> Splits:
-    """Divide samples by a folder's `train.txt`, `val.txt` and `test.txt`, or else by folders of those names."""
+def find_lists(folder: Path) -> dict[str, list[Line]]:
     lists: dict[str, list[Line]] = {}
     for path in entries(folder):
         if path.suffix.lower() == ".txt" and (split := SPLIT_WORDS.get(path.stem.lower())):
             lists.setdefault(split, []).extend(read_lines(path))
-    if lists:
-        return divide(samples, lists)
-    splits: Splits = {split: [] for split in SPLITS}
-    for name, sample in samples.items():
-        named = (SPLIT_WORDS[part] for part in name.lower().split("/")[:-1] if part in SPLIT_WORDS)
-        splits[next(named, "train")].append(sample)
-    return splits
+    return lists
+
+
+def read_splits(folder: Path, samples: Mapping[str, Sample]) -> Splits:
+    """Divide samples by a folder's `train.txt`, `val.txt` and `test.txt`, if it has any."""
+    return divide(samples, find_lists(folder))
 
 
 def carve_validation(frames: list[Item]) -> tuple[list[Item], list[Item]]:

@@ -28,6 +28,8 @@ def read_text(path: Path) -> str:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise refusal from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     if "\0" in text:
         raise refusal
     return text
@@ -49,7 +51,9 @@ def read_classes(path: Path) -> ClassList:
     """Read one name a line. A blank or comment line may be meant to skip an id, so the masks must show otherwise."""
     names: list[str] = []
     if_absent: dict[int, InputError] = {}
-    for line in read_lines(path):
+    lines = read_lines(path)
+    # LabelMe's lists start with the name of void.
+    for line in lines[lines[0].text == "__ignore__" :]:
         if line.is_entry:
             names.append(line.text)
             continue

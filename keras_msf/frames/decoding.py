@@ -1,12 +1,13 @@
 """Reading images, masks and depth, for preparing and predicting alike. Each file's own EXIF rotation is applied."""
 
 import io
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
+from PIL import ExifTags, Image, TiffImagePlugin
 
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
@@ -19,6 +20,16 @@ _LOSSY_FORMATS = ("JPEG", "MPO", "WEBP")
 _DAMAGED = "Copy or export such files again, or move them away."
 # A 16-bit picture reaches a quarter of its range. Millimetres indoors and a 12-bit sensor's counts do not.
 _DARKEST_WHITE = 64
+# By EXIF orientation. `ImageOps.exif_transpose` writes the tags out again, and fails on cameras' malformed ones.
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 # NumPy's default float, which Pillow can unpack but does not list for TIFF.
 TiffImagePlugin.OPEN_INFO.setdefault((TiffImagePlugin.II, 1, (3,), 1, (64,), ()), ("F", "F;64F"))
 
@@ -56,6 +67,7 @@ class _Loaded(NamedTuple):
     turned: bool
     halved: bool
     """Whether Pillow kept only the high byte of 16-bit colour."""
+    lossy: bool
 
 
 def _load(file: Encoded) -> _Loaded:
@@ -64,14 +76,14 @@ def _load(file: Encoded) -> _Loaded:
             Size(*image.size).within_limit()
             halved = image.mode in ("RGB", "RGBA") and image.format != "BMP" and ";16" in str(image.tile[:1])
             image.load()
-            turned = image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
-            ImageOps.exif_transpose(image, in_place=True)
-            return _Loaded(image, turned, halved)
+            turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+            lossy = image.format in _LOSSY_FORMATS or "jpeg" in str(image.info.get("compression"))
+            return _Loaded(image if turn is None else image.transpose(turn), turn is not None, halved, lossy)
     except InputError as error:
         raise error.at(file) from error
     except Image.DecompressionBombError as error:
         raise Size.too_large(str(file)) from error
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, TypeError, struct.error) as error:
         raise InputError(f"{file} cannot be read as an image: {error}.", _DAMAGED) from error
 
 
@@ -96,7 +108,7 @@ def _load_plane(path: Encoded) -> Array:
 
 
 def read_photo(file: Encoded) -> Photo:
-    image, turned, halved = _load(file)
+    image, turned, halved, _ = _load(file)
     deep_grey = image.mode.startswith("I;16")
     if deep_grey:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -106,7 +118,7 @@ def read_photo(file: Encoded) -> Photo:
             f"{file} has more than 8 bits and no clear white level, like a depth map or a sensor's raw counts.",
             "Give the colour images, as 8 bits or scaled to the whole of 16.",
         )
-    plain_jpeg = isinstance(file, Path) and image.format == "JPEG" and image.mode == "RGB" and not turned
+    plain_jpeg = image.format == "JPEG" and image.mode == "RGB" and not turned
     return Photo(rgb, turned, file.read_bytes() if plain_jpeg and isinstance(file, Path) else None)
 
 
@@ -117,11 +129,11 @@ def read_rgb(file: Encoded) -> Array:
 
 def _without_alpha(file: Encoded, image: Image.Image) -> Array:
     pixels = np.asarray(image.convert("RGBA"))
-    # Editors keep the colour of what was erased.
-    hidden = pixels[pixels[..., 3] == 0][:, :3]
-    if (hidden != hidden[:1]).any():
+    # Editors keep the colour of what was erased, and some tools draw the shape in alpha alone.
+    transparent = pixels[..., 3] == 0
+    if transparent.any() and ((pixels[..., :3] == pixels[transparent][0, :3]).all(-1) != transparent).any():
         raise InputError(
-            f"{file} has several colours hidden under its transparent pixels.",
+            f"{file} has shapes in its transparency that its colours lack, or the reverse.",
             "Flatten each mask onto its background's colour.",
         )
     return pixels[..., :3]
@@ -133,8 +145,8 @@ def read_mask(file: Encoded) -> Mask:
     if _is_array(file):
         values = _load_plane(file)
     else:
-        image, _, halved = _load(file)
-        if image.format in _LOSSY_FORMATS or "jpeg" in str(image.info.get("compression")):
+        image, _, halved, lossy = _load(file)
+        if lossy:
             raise InputError(f"{file} is JPEG or WebP, whose compression alters ids.", "Export the masks again as PNG.")
         if halved or image.mode in ("CMYK", "LAB", "YCbCr"):
             raise InputError(f"{file} is neither grey nor 8-bit RGB.", "Save masks as grey, palette or 8-bit RGB PNG.")
@@ -144,15 +156,22 @@ def read_mask(file: Encoded) -> Mask:
             listed = np.reshape(image.getpalette() or [], (-1, 3))
             palette[: len(listed)] = listed
     if values.dtype.kind == "f":
-        raise InputError(f"{file} holds fractions, not ids.", "Save masks as integers.")
+        if not (np.isin(values, np.arange(1 << 16))).all():
+            raise InputError(f"{file} holds numbers that are not ids.", "Save masks as integers.")
+        values = values.astype(np.uint16)
     if values.ndim == 3 and (values[..., 1:] == values[..., :1]).all():
         values = values[..., 0]
     return Mask(values.astype(np.uint8) if values.dtype == bool else values, palette)
 
 
 def _is_widened(depth: Array) -> bool:
-    """Tell whether 16-bit counts are an 8-bit picture times 257, as editors convert it."""
-    return depth.dtype.kind == "u" and not (depth[::16] % 257).any() and len(np.unique(depth[::16])) > 8
+    """Tell whether these are an 8-bit picture's values, as floats or stretched to 16 bits."""
+    sample = depth[::16]
+    if depth.dtype.kind == "f":
+        fits = depth.max() == 255 and (sample == sample.round()).all()
+    else:
+        fits = not (sample % 257).any() or not (sample % 256).any()
+    return bool(fits) and len(np.unique(sample)) > 8
 
 
 def read_depth(file: Encoded) -> Array:

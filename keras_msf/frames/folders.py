@@ -9,6 +9,7 @@ from pathlib import Path
 from keras_msf.frames.decoding import IMAGE_SUFFIXES
 from keras_msf.frames.errors import InputError, refuse_all
 
+ALL_LEVELS = 32
 _SYSTEM_NAMES = frozenset({"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"})
 
 
@@ -53,7 +54,7 @@ def folder_in(folder: Path, *names: str) -> Path | None:
     return next((found for name in names if (found := child(folder, name)) and found.is_dir()), None)
 
 
-def walk(folder: Path, levels: int = 32) -> Iterator[Path]:
+def walk(folder: Path, levels: int = ALL_LEVELS) -> Iterator[Path]:
     """Yield the visible files of a folder and of `levels` levels of folders below it."""
     for path in entries(folder):
         if not path.is_dir():
@@ -74,7 +75,7 @@ def images_by_name(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES, nes
     """Return a folder's images by stem. Those of folders within it, if `nested`, are named `folder/stem`."""
     if not folder.is_dir():
         raise InputError(f"The folder {folder} does not exist.")
-    paths = (path for path in (walk(folder) if nested else walk(folder, 0)) if path.suffix.lower() in suffixes)
+    paths = (path for path in walk(folder, ALL_LEVELS if nested else 0) if path.suffix.lower() in suffixes)
     images = by_name((relative_name(path.with_suffix(""), folder), path) for path in paths)
     if not images:
         raise InputError(f"{folder} holds no images ({', '.join(sorted(suffixes))}).")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from keras_msf.frames.decoding import PLANE_SUFFIXES
 from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import by_name, frame_name, relative_name, walk
+from keras_msf.frames.folders import ALL_LEVELS, by_name, frame_name, relative_name, walk
 
 _MOST_STARS = 4
 
@@ -25,7 +25,7 @@ class Pattern:
         rest, suffix = self.text[len(fixed) :], Path(self.text).suffix
         self._suffixes = {suffix.lower()} if suffix.lower() in PLANE_SUFFIXES and rest else PLANE_SUFFIXES
         stem = rest.removesuffix(suffix) if suffix.lower() in self._suffixes or suffix == ".*" else rest
-        self._levels = rest.count("/") if rest else None
+        self._levels = rest.count("/") if rest else ALL_LEVELS
         self._stem = re.compile("([^/]+)".join(map(re.escape, stem.split("*"))) if rest else "(.+)", re.IGNORECASE)
         self.exactness = (len(str(self.folder.absolute())) + len(stem.replace("*", "")), -len(self._suffixes))
 
@@ -36,7 +36,7 @@ class Pattern:
         """Return each file with its frame's name."""
         if not self.folder.is_dir():
             raise InputError(f"The folder {self.folder} does not exist.")
-        paths = walk(self.folder) if self._levels is None else walk(self.folder, self._levels)
+        paths = walk(self.folder, self._levels)
         stems = (
             (path, relative_name(path.with_suffix(""), self.folder))
             for path in paths

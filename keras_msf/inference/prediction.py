@@ -52,5 +52,8 @@ def predict(
                 write_picture(path, pictures[folder])
             if add_to_video:
                 add_to_video(overlay)
+    for folder in ("overlays", "confidence"):
+        if folder not in folders and (out / folder).is_dir():
+            progress.say(f"{out / folder} is from an earlier run, and may not match the labels.")
     refuse_all(f"{len(problems)} of {tried} frames were not labelled:", problems)
     return [*(out / folder for folder in folders), *[video_file] * video]

@@ -14,6 +14,7 @@ from keras_msf import storage
 from keras_msf.frames import decoding
 from keras_msf.frames.errors import InputError, refuse_all
 from keras_msf.frames.frame import Array, Size, resize_smooth
+from keras_msf.streams.video import opencv_path
 
 # A checksum in each PNG tells a prediction from a dataset's mask of the same name, or from a corrected one.
 _STAMP = "keras_msf"
@@ -56,14 +57,14 @@ def video_writer(path: Path, fps: float) -> Iterator[Callable[[Array], None]]:
     check_replaceable([path])
     writer, size = cv2.VideoWriter(), Size(0, 0)
     with storage.staging_folder(path.parent) as folder:
-        staged = folder.absolute() / "video.mp4"
+        staged = folder / "video.mp4"
 
         def add(rgb: Array) -> None:
             nonlocal size
             if not writer.isOpened():
                 # The codec would cut an odd row or column off.
                 size = Size(*(side + side % 2 for side in Size.of(rgb)))
-                if not writer.open(str(staged), cv2.VideoWriter.fourcc(*"mp4v"), round(fps, 2), size):
+                if not writer.open(opencv_path(staged), cv2.VideoWriter.fourcc(*"mp4v"), round(fps, 2), size):
                     raise InputError(f"A video of {size} cannot be written. Leave out --video.")
             writer.write(cv2.cvtColor(resize_smooth(rgb, size), cv2.COLOR_RGB2BGR))
 

@@ -21,7 +21,7 @@ class EvaluationReport:
     """Takes each frame with its prediction, and keeps only small copies of the worst."""
 
     def __init__(self, path: Path, records: Records, info: ModelInfo) -> None:
-        page.check_replaceable(path)
+        page.check_writable(path)
         self._path, self._records, self._info = path, records, info
         self._worst: list[tuple[float, Frame, Array]] = []
 

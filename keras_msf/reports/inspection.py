@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_msf import progress
+from keras_msf.data.manifest import PAGE_NAME
 from keras_msf.data.records import Records
 from keras_msf.frames import drawing
 from keras_msf.frames.classes import VOID, Classes
@@ -14,7 +15,6 @@ from keras_msf.frames.frame import Array, Frame
 from keras_msf.reports import page
 from keras_msf.reports.statistics import DEPTH_EDGES, SplitStatistics
 
-FILE_NAME = "inspect.html"
 _SPREAD_FRAMES = 4
 _MOST_FRAMES_FOR_CLASSES = 24
 # Less than this cannot be seen in a small picture.
@@ -46,8 +46,8 @@ def _depth_chart(histogram: Array) -> dict[str, Any] | None:
 
 def inspect(records: Records, out: str | os.PathLike[str] | None = None) -> Path:
     """Read every frame and write the page, by default into the records' folder. Return its path."""
-    path = Path(out) if out else records.folder / FILE_NAME
-    page.check_replaceable(path)
+    path = Path(out) if out else records.folder / PAGE_NAME
+    page.check_writable(path)
     splits = {split: SplitStatistics() for split in records.splits}
     examples, unshown, extra = [], np.ones(VOID, bool), 0
     for split, total in records.splits.items():

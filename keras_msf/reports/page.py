@@ -16,7 +16,6 @@ from keras_msf.frames.classes import VOID, Classes
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Frame, Size, resize_nearest
 
-_STAMP = b'<meta name="generator" content="keras_msf">'
 _LONGEST_SIDE = 480
 _LEAST_LISTED_SHARE = 0.002
 
@@ -27,11 +26,12 @@ def _percent(share: float | None) -> str:
     return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
 
 
-def check_replaceable(path: Path) -> None:
-    if path.exists():
-        with path.open("rb") as file:
-            if _STAMP not in file.read(1024):
-                raise InputError(f"{path} already exists, and is not a page that msf wrote. Choose another name.")
+def check_writable(path: Path) -> None:
+    """Fail before the long work, not after it."""
+    if path.exists() and not storage.is_our_page(path):
+        raise InputError(f"{path} already exists, and is not a page that msf wrote. Choose another name.")
+    with storage.staging_folder(path.parent):
+        pass
 
 
 def write(path: Path, template: str, **values: Any) -> None:

@@ -8,25 +8,25 @@ from pathlib import Path
 from keras_msf.frames.decoding import IMAGE_SUFFIXES
 from keras_msf.frames.depth import metres_per_unit
 from keras_msf.frames.errors import InputError
+from keras_msf.frames.folders import entries
 from keras_msf.streams import images, video
 from keras_msf.streams.stream import Request, Stream
 
-_BAG_SUFFIXES = (".bag", ".db3", ".mcap")
+_ROS2_ENDINGS = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd")
 
 
 def kind_of(source: str) -> str:
     """Return images, video, camera or bag."""
     path = Path(source)
     if path.is_dir():
-        is_bag = (path / "metadata.yaml").is_file() and any(
-            set(found.suffixes) & {*_BAG_SUFFIXES} for found in path.iterdir()
-        )
-        return "bag" if is_bag else "images"
+        names = [found.name.lower() for found in entries(path)]
+        # An interrupted ROS 2 recording has no metadata yet.
+        is_bag = "metadata.yaml" in names or not any(name.endswith(tuple(IMAGE_SUFFIXES)) for name in names)
+        return "bag" if is_bag and any(name.endswith(_ROS2_ENDINGS) for name in names) else "images"
     if path.is_file():
-        suffix = path.suffix.lower()
-        if suffix in video.SUFFIXES:
+        if path.suffix.lower() in video.SUFFIXES:
             return "video"
-        return "bag" if suffix in _BAG_SUFFIXES else "images"
+        return "bag" if path.name.lower().endswith((".bag", ".bag.active", *_ROS2_ENDINGS)) else "images"
     if re.fullmatch(r"(/dev/video)?[0-9]{1,3}", source):
         return "camera"
     if "*" in source:

@@ -14,8 +14,10 @@ IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 
 
 class Message(NamedTuple):
-    nanoseconds: int
-    """When it was captured or, if it does not say, recorded."""
+    """Times are in nanoseconds. A message with no stamp of its own has its time of recording."""
+
+    stamped: int
+    recorded: int
     fields: Any
 
 
@@ -25,7 +27,9 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     # rosbags passes on whatever SQLite, the decompressors and its own assertions raise.
     except Exception as error:
-        remedy = "If its recording was cut off, run rosbag reindex or ros2 bag reindex."
+        remedy = (
+            "If its recording was cut off, run rosbag reindex or ros2 bag reindex. If it is .zstd, give its folder."
+        )
         raise InputError(f"{path} cannot be read as a ROS bag ({str(error)[:200]}).", remedy) from error
 
 
@@ -34,7 +38,7 @@ class BagReader:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._is_ros1 = path.suffix.lower() == ".bag" and path.is_file()
+        self._is_ros1 = path.name.lower().endswith((".bag", ".bag.active")) and path.is_file()
         self._types = get_typestore(Stores.ROS1_NOETIC if self._is_ros1 else Stores.ROS2_HUMBLE)
         with _reading(path):
             self._bag: Any = (rosbag1.Reader if self._is_ros1 else rosbag2.Reader)(path)
@@ -64,9 +68,10 @@ class BagReader:
             for link, recorded, raw in self._bag.messages(links):
                 fields = self._parse(raw, link.msgtype)
                 stamp = fields.header.stamp if hasattr(fields, "header") else None
-                yield Message((stamp.sec * 10**9 + stamp.nanosec if stamp else 0) or recorded, fields)
+                yield Message((stamp.sec * 10**9 + stamp.nanosec if stamp else 0) or recorded, recorded, fields)
 
-    def first(self, topic: str) -> Any:
-        for message in self.messages(topic):
-            return message.fields
-        raise InputError(f"{self.path} lists {topic}, but holds none of its messages.")
+    def first(self, topic: str, *types: str) -> Any:
+        """Return the fields of a topic's first message, or None if there is none of these types."""
+        return (
+            next((message.fields for message in self.messages(topic)), None) if topic in self.topics(*types) else None
+        )

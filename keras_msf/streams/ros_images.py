@@ -15,11 +15,10 @@ from keras_msf.streams import rvl
 # Channels, and OpenCV's conversion. It names Bayer patterns by their second row, and ROS by the first.
 _COLOUR = {
     "rgb8": (3, None),
-    "bgr8": (3, cv2.COLOR_BGR2RGB),
+    **dict.fromkeys(("bgr8", "8uc3"), (3, cv2.COLOR_BGR2RGB)),
     "rgba8": (4, cv2.COLOR_RGBA2RGB),
-    "bgra8": (4, cv2.COLOR_BGRA2RGB),
-    "mono8": (1, cv2.COLOR_GRAY2RGB),
-    "8uc1": (1, cv2.COLOR_GRAY2RGB),
+    **dict.fromkeys(("bgra8", "8uc4"), (4, cv2.COLOR_BGRA2RGB)),
+    **dict.fromkeys(("mono8", "8uc1"), (1, cv2.COLOR_GRAY2RGB)),
     "bayer_rggb8": (1, cv2.COLOR_BayerBG2RGB),
     "bayer_bggr8": (1, cv2.COLOR_BayerRG2RGB),
     "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
@@ -38,6 +37,9 @@ def is_compressed(message: Any) -> bool:
 
 def encoding_of(message: Any) -> str:
     """For a compressed message, that of the image before it was compressed."""
+    # cv_bridge gives only the file's type. A PNG's header has its bits and its kind of colour here.
+    if is_compressed(message) and message.format == "png" and bytes(message.data[24:26]) == bytes([16, 0]):
+        return "mono16"
     return (message.format.partition(";")[0] if is_compressed(message) else message.encoding).strip().lower()
 
 

@@ -6,14 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 import cv2
 
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
+from keras_msf.progress import say
 from keras_msf.streams.stream import DEFAULT_FPS, Shot, Stream
 
-SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".h264"})
+SUFFIXES = frozenset({
+    ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv", ".ogv", ".3gp",
+    ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg",
+})  # fmt: skip
+# OpenCV fails alike at a damaged frame and at the end.
+_MOST_FAILURES_IN_A_ROW = 100
 # Containers give their length only roughly.
 _LEAST_SHARE_READ = 0.9
 _FASTEST_FPS = 1000
@@ -36,25 +43,40 @@ def _opened(capture: cv2.VideoCapture, refusal: str) -> Iterator[float]:
         capture.release()
 
 
-def _file_shots(capture: cv2.VideoCapture, path: Path, length: int, fps: float) -> Iterator[Shot]:
-    count, seconds = 0, 0.0
-    while (frame := capture.read()[1]) is not None:
-        seconds = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-        yield Shot(f"{path.stem}_{count:06d}", partial(_red_first, frame))
-        count += 1
-    # A video of varying rate may have fewer frames than it announces, and still last as long.
-    if not count or max(count, seconds * fps + 1) < _LEAST_SHARE_READ * length:
-        raise InputError(f"{path} ended after {count:,} of its {length:,} frames.", "It is cut short or damaged.")
+def _damaged() -> NoReturn:
+    raise InputError("the frame is damaged.")
+
+
+def _file_shots(capture: cv2.VideoCapture, path: Path, length: int) -> Iterator[Shot]:
+    done = 0
+    for index in itertools.count():
+        if (frame := capture.read()[1]) is not None:
+            yield from (Shot(f"{path.stem}_{lost:06d}", _damaged) for lost in range(done, index))
+            yield Shot(f"{path.stem}_{index:06d}", partial(_red_first, frame))
+            done = index + 1
+        elif index - done > _MOST_FAILURES_IN_A_ROW:
+            break
+    if not done:
+        raise InputError(f"{path} has no frame that can be read.")
+    if done < _LEAST_SHARE_READ * length:
+        say(f"{path} ended after {done:,} of the {length:,} frames that it announces. It was trimmed, or is cut short.")
+
+
+def opencv_path(path: Path) -> str:
+    """An absolute path is never taken for a URL. One that is not UTF-8 would crash OpenCV."""
+    text = str(path.absolute())
+    if text.encode(errors="replace").decode() != text:
+        raise InputError(f"{text!a} has letters that are not UTF-8, which OpenCV cannot take. Rename it.")
+    return text
 
 
 @contextmanager
 def open_file(path: Path) -> Iterator[Stream]:
-    # An absolute path is never taken for a URL.
-    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    capture = cv2.VideoCapture(opencv_path(path), cv2.CAP_FFMPEG)
     with _opened(capture, f"{path} cannot be read as a video. It is damaged, or its codec is not supported.") as fps:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         length = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-        yield Stream(path.stem, _file_shots(capture, path, length, fps), length or None, fps)
+        yield Stream(path.stem, _file_shots(capture, path, length), length or None, fps)
 
 
 def _camera_shots(capture: cv2.VideoCapture, index: int, name: str) -> Iterator[Shot]:

@@ -9,11 +9,13 @@ from PIL import Image, PngImagePlugin
 
 import keras_msf
 from keras_msf.cli.arguments import parse_seconds
-from tests.support import ROOT, msf, python, save
+from tests.support import ROOT, msf, python, save, shared
 
 
-def test_the_demo_learns_and_leaves_pictures(demo):
-    done = msf("evaluate", demo / "export/model_int8.tflite", demo / "records", "--json")
+def test_the_demo_learns_and_leaves_pictures(demo, tmp_path):
+    report = ("--report", tmp_path / "report.html")
+    done = msf("evaluate", demo / "export/model_int8.tflite", demo / "records", "--json", *report)
+    assert "Worst frames" in (tmp_path / "report.html").read_text()
     scores = json.loads(done.stdout)
     assert (scores["split"], scores["frames"]) == ("test", 24)
     # Calling everything wall scores under 0.1.
@@ -30,6 +32,25 @@ def test_prepare_prints_json_alone(rooms, tmp_path):
     assert (tmp_path / "tfrecords/rooms/manifest.json").is_file()
 
 
+def test_inspect_writes_into_the_records(small_records):
+    done = msf("inspect", small_records.folder)
+    assert done.stdout == f"Wrote {small_records.folder / 'inspect.html'}\n"
+    assert "12 RGB-D frames in 6 classes" in (small_records.folder / "inspect.html").read_text()
+
+
+def test_predict_says_that_a_real_bags_depth_is_not_registered(demo, tmp_path):
+    bag = shared("data/samples/rosbag/single_depth_color_640x480.bag")
+    command = ("predict", demo / "export/model.tflite", bag, "--out", tmp_path)
+    done = msf(*command)
+    assert (done.returncode, "not registered" in done.stderr, "focal length 390" in done.stderr) == (2, True, True)
+    assert msf(*command, "--assume-registered", "--max-gap-ms", 110, "--confidence", "--video").returncode == 0
+    assert sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*.*")) == [
+        "confidence/000000_360.713523000.png",
+        "labels/000000_360.713523000.png",
+        "single_depth_color_640x480_overlay.mp4",
+    ]
+
+
 def test_class_names_print_on_an_ascii_terminal(rooms, tmp_path):
     (rooms / "classes.txt").write_text("café\nb\nc\nd\ne\nf", encoding="utf-8")
     done = msf("prepare", rooms, "--depth-unit", "mm", cwd=tmp_path, PYTHONIOENCODING="ascii")
@@ -41,7 +62,7 @@ def test_predict_labels_what_it_can_and_names_the_rest(demo, rooms, tmp_path):
     model, depth = demo / "export/model.tflite", ("--depth", rooms / "depth", "--depth-unit", "mm")
     done = msf("predict", model, rooms / "rgb", *depth, "--out", tmp_path / "out")
     assert done.returncode == 2
-    assert "1 of 12 frames were not labelled:\n  room0002.png" in done.stderr
+    assert "1 of 12 frames were not labelled:\n  room0002" in done.stderr
     rgb, counts = (np.asarray(Image.open(rooms / part / "room0007.png")) for part in ("rgb", "depth"))
     labels = Image.open(tmp_path / "out/labels/room0007.png")
     assert labels.mode == "L"
@@ -104,6 +125,7 @@ def test_serve_answers_and_stops_cleanly(demo, room):
         ("train nowhere --out run --time-limit soon", "not a length of time"),
         ("export nowhere --out out --frame-size 640", "not a size"),
         ("export nowhere --out robot[1]", "as a pattern"),
+        ("evaluate nowhere nothing --scales big", "not a list of scales"),
         ("predict nowhere.tflite nothing.png --out out", "does not exist"),
     ],
 )

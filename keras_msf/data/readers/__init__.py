@@ -1,10 +1,12 @@
 """One reader for each layout, and the choice among them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from keras_msf.data.manifest import LOCK_NAME
 from keras_msf.data.readers import camvid, cityscapes, coco, described, kitti, labelme, nyuv2, plain, sunrgbd, voc
 from keras_msf.data.sample import Choices, Source
 from keras_msf.frames.errors import InputError, check_choice
@@ -13,6 +15,7 @@ from keras_msf.frames.folders import entries
 DEPTH_KINDS = ("raw", "filled", "none")
 _DEFAULTS = Choices()
 _MOST_WRAPPERS = 3
+_BESIDE = re.compile(r".*\.(zip|tar|gz|tgz|xz|7z|rar)|(readme|licen[cs]e).*|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
 class _Layout(NamedTuple):
@@ -41,6 +44,11 @@ _BY_FOLDER_NAMES = (
 _BY_CONTENT = (_Layout(labelme.recognises, labelme.read), _COCO)
 
 
+def _contents(folder: Path) -> list[Path]:
+    """Leave out what lies beside an unpacked dataset: its archive, its notes, and records made from it."""
+    return [path for path in entries(folder) if not _BESIDE.fullmatch(path.name) and not (path / LOCK_NAME).exists()]
+
+
 def _recognise(src: Path) -> tuple[_Layout, Path]:
     if not src.exists():
         raise InputError(f"{src} does not exist.")
@@ -50,7 +58,7 @@ def _recognise(src: Path) -> tuple[_Layout, Path]:
         return _BY_SUFFIX[src.suffix.lower()], src
     roots = [src]
     # An archive often unpacks into one more folder.
-    while len(roots) <= _MOST_WRAPPERS and len(inside := entries(roots[-1])) == 1 and inside[0].is_dir():
+    while len(roots) <= _MOST_WRAPPERS and len(inside := _contents(roots[-1])) == 1 and inside[0].is_dir():
         roots += inside
     for layouts, places in ((_BY_FOLDER_NAMES, roots), (_BY_CONTENT, roots[::-1])):
         for root in places:

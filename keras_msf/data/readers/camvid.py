@@ -6,7 +6,7 @@ from pathlib import Path
 from keras_msf.data.label_table import LabelTable, counted_from
 from keras_msf.data.pairing import pair, photos, planes
 from keras_msf.data.sample import SPLITS, Choices, Sample, Source
-from keras_msf.data.text_lists import colour_table, make_classes, parse_colour, read_lines
+from keras_msf.data.text_lists import colour_table, make_classes, parse_colour, read_lines, read_text
 from keras_msf.frames.classes import VOID, Classes, Colour
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.folders import child, folder_in
@@ -38,6 +38,8 @@ def recognises_segnet(root: Path) -> bool:
 
 
 def read_segnet(root: Path, _: Choices) -> Source:
+    if (class_file := child(root, "classes.txt")) and "sky" not in read_text(class_file).lower():
+        raise InputError(f"{root} looks like CamVid, but {class_file} differs. Describe it in a YAML file.")
     table = LabelTable(counted_from(0, len(CLASSES), void=11), "SegNet's masks hold 0 to 10, and 11 for void.")
     splits = {
         split: list(pair(photos(root / split), planes(root / f"{split}annot", table.read)).values())

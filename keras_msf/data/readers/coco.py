@@ -1,68 +1,39 @@
 """COCO instance annotations, as CVAT, Roboflow and COCO itself lay them out."""
 
 import re
-from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from keras_msf.data.pairing import add_depth, file_part, missing
+from keras_msf.data.pairing import add_depth
 from keras_msf.data.readers import coco_masks
-from keras_msf.data.readers.json_files import class_name, expecting, frame_size, has_keys, json_files, read_json
+from keras_msf.data.readers.coco_images import ImageIndex, split_in
+from keras_msf.data.readers.json_files import (
+    LEVELS_TO_RECOGNISE,
+    class_name,
+    expecting,
+    frame_size,
+    has_keys,
+    json_files,
+    read_json,
+)
 from keras_msf.data.sample import SPLITS, Choices, Part, Sample, Source
-from keras_msf.data.splitting import SPLIT_WORDS, read_splits
+from keras_msf.data.splitting import read_splits
 from keras_msf.data.text_lists import make_classes
-from keras_msf.frames.decoding import IMAGE_SUFFIXES, Photo, read_photo
 from keras_msf.frames.errors import InputError, refuse_all
-from keras_msf.frames.folders import frame_name, natural_order, relative_name, walk
+from keras_msf.frames.folders import ALL_LEVELS, frame_name, natural_order, relative_name
 from keras_msf.frames.frame import Array
 from keras_msf.progress import say_some
 
 _KIND = "a COCO instances file"
-_OTHER_TASKS = ("captions", "person_keypoints", "image_info", "panoptic", "stuff")
+_OTHER_TASKS = re.compile(r"(captions|person_keypoints|image_info|panoptic|stuff)_")
 
 
-def _split_in(path: str) -> str | None:
-    words = re.findall(r"[a-z]+", path.lower())
-    return next((SPLIT_WORDS[word] for word in reversed(words) if word in SPLIT_WORDS), None)
-
-
-def _annotation_files(root: Path) -> list[Path]:
+def _annotation_files(root: Path, levels: int = ALL_LEVELS) -> list[Path]:
     """A file cut short lacks its last keys, so any one of them will do."""
-    paths = (path for path in json_files(root) if not path.name.startswith(_OTHER_TASKS))
+    paths = (path for path in json_files(root, levels) if not _OTHER_TASKS.match(path.name))
     return [path for path in paths if any(has_keys(path, key) for key in ("annotations", "categories", "file_name"))]
-
-
-class _ImageIndex:
-    """Finds the file that a `file_name` means, wherever an export keeps its images."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._paths: dict[str, list[PurePosixPath]] = defaultdict(list)
-        self._spelling: dict[PurePosixPath, Path] = {}
-        for path in (path for path in walk(root) if path.suffix.lower() in IMAGE_SUFFIXES):
-            relative = PurePosixPath(relative_name(path, root).lower())
-            if relative.parts[0] != "depth":
-                self._paths[relative.name].append(relative)
-                self._spelling[relative] = path
-
-    def find(self, file_name: PurePosixPath, listed_in: Path) -> Part[Photo]:
-        wanted = PurePosixPath(str(file_name).lower())
-        folder = PurePosixPath(relative_name(listed_in.parent, self._root).lower())
-        split = _split_in(relative_name(listed_in, self._root))
-
-        def fit(path: PurePosixPath) -> tuple[int, bool, bool]:
-            shared = max(n for n in range(1, len(wanted.parts) + 1) if path.parts[-n:] == wanted.parts[-n:])
-            return shared, path == folder / wanted, _split_in(str(path.parent)) == split
-
-        ranked = sorted(self._paths.get(wanted.name, []), key=fit, reverse=True)
-        if not ranked:
-            return missing(f"{file_name} of {listed_in}", self._root)
-        if ranked[1:] and fit(ranked[0]) == fit(ranked[1]):
-            first, second = (self._spelling[path] for path in ranked[:2])
-            raise InputError(f"{file_name} of {listed_in} could be {first} or {second}. Move one of them away.")
-        return file_part(self._spelling[ranked[0]], read_photo)
 
 
 def _draw(origin: str, image: dict[str, Any], objects: list[dict[str, Any]], ids: dict[Any, int]) -> Array:
@@ -76,10 +47,11 @@ def _draw(origin: str, image: dict[str, Any], objects: list[dict[str, Any]], ids
         return coco_masks.draw(masks, frame_size(image["width"], image["height"]))
 
 
-def _read_frames(path: Path, document: dict[str, Any], index: _ImageIndex, names: list[str]) -> list[Sample]:
-    ids = {category["id"]: names.index(class_name(category["name"])) for category in document["categories"]}
+def _read_frames(path: Path, document: dict[str, Any], index: ImageIndex, names: list[str]) -> list[Sample]:
+    categories = {category["id"]: class_name(category["name"]) for category in document["categories"]}
+    ids = {category: names.index(name) for category, name in categories.items() if name in names}
     objects: dict[Any, list[dict[str, Any]]] = {image["id"]: [] for image in document["images"]}
-    if len(objects) < len(document["images"]) or len(ids) < len(document["categories"]):
+    if len(objects) < len(document["images"]) or len(categories) < len(document["categories"]):
         raise InputError(
             f"{path} gives one id to several images or categories, as a careless merge does. Renumber them."
         )
@@ -101,8 +73,18 @@ def _read_frames(path: Path, document: dict[str, Any], index: _ImageIndex, names
     return samples
 
 
+def _class_names(document: dict[str, Any]) -> list[str]:
+    categories = sorted(document["categories"], key=lambda category: category["id"])
+    # Roboflow lists the project itself, as the others' supercategory.
+    parents = {
+        category.get("supercategory") for category in categories if category.get("supercategory") != category["name"]
+    }
+    used = {found["category_id"] for found in document["annotations"]}
+    return [class_name(entry["name"]) for entry in categories if entry["id"] in used or entry["name"] not in parents]
+
+
 def recognises(root: Path) -> bool:
-    return bool(_annotation_files(root))
+    return bool(_annotation_files(root, LEVELS_TO_RECOGNISE))
 
 
 def read(src: Path, choices: Choices) -> Source:
@@ -114,11 +96,10 @@ def read(src: Path, choices: Choices) -> Source:
     for path in _annotation_files(root) if src.is_dir() else [src]:
         with expecting(_KIND, path):
             documents[path] = read_json(path)
-            categories = sorted(documents[path]["categories"], key=lambda category: category["id"])
-            listed += [class_name(category["name"]) for category in categories]
+            listed += _class_names(documents[path])
     background = next((name for name in listed if name.strip("_").lower() == "background"), "background")
     names = list(dict.fromkeys([background, *listed]))
-    classes, index = make_classes(src, names), _ImageIndex(root)
+    classes, index = make_classes(src, names), ImageIndex(root)
 
     frames: list[tuple[Path, Sample]] = []
     for path, document in documents.items():
@@ -129,7 +110,7 @@ def read(src: Path, choices: Choices) -> Source:
 
 def _divide(root: Path, frames: list[tuple[Path, Sample]], choices: Choices) -> dict[str, list[Sample]]:
     """Each annotation file's name gives its frames' split. Where none does, split lists may."""
-    split_of = {path: _split_in(relative_name(path, root)) for path in {path for path, _ in frames}}
+    split_of = {path: split_in(relative_name(path, root)) for path in {path for path, _ in frames}}
     # Each split may number its images from 0.
     clash = len({sample.name for _, sample in frames}) < len(frames)
     samples: dict[str, Sample] = {}

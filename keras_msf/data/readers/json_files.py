@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import frame_name, walk
+from keras_msf.frames.folders import ALL_LEVELS, frame_name, walk
 from keras_msf.frames.frame import Array, Size
 
-_LEVELS = 3
+# Telling the layout should be quick, even if someone gives their whole home folder.
+LEVELS_TO_RECOGNISE = 3
 
 
 @contextmanager
@@ -31,8 +32,8 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def json_files(root: Path) -> Iterator[Path]:
-    return (path for path in walk(root, _LEVELS) if path.suffix.lower() == ".json")
+def json_files(root: Path, levels: int = ALL_LEVELS) -> Iterator[Path]:
+    return (path for path in walk(root, levels) if path.suffix.lower() == ".json")
 
 
 def has_keys(path: Path, *keys: str) -> bool:

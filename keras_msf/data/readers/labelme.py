@@ -4,7 +4,6 @@ import base64
 import math
 import os
 from collections import defaultdict
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from PIL import Image, ImageDraw
 
 from keras_msf.data.pairing import add_depth, file_part, missing
 from keras_msf.data.readers.json_files import (
+    LEVELS_TO_RECOGNISE,
     checked_points,
     class_name,
     expecting,
@@ -29,7 +29,7 @@ from keras_msf.frames import decoding
 from keras_msf.frames.classes import VOID, Classes
 from keras_msf.frames.decoding import IMAGE_SUFFIXES, Embedded, Photo
 from keras_msf.frames.errors import InputError, refuse_all
-from keras_msf.frames.folders import child, frame_name, natural_order, relative_name, walk
+from keras_msf.frames.folders import child, folder_in, frame_name, natural_order, relative_name, walk
 from keras_msf.frames.frame import Array, Size
 from keras_msf.progress import say_some
 
@@ -82,29 +82,56 @@ def _embedded_photo(path: Path) -> Photo:
     return decoding.read_photo(Embedded(f"the image in {path}", content))
 
 
-def _find_photo(path: Path, document: dict[str, Any], namesakes: list[Path]) -> Part[Photo]:
-    """Files renamed together keep their old `imagePath`, so a namesake comes first."""
-    named = Path(os.path.normpath(path.parent / str(document.get("imagePath") or "").replace("\\", "/")))
-    found = os.path.isfile(named)  # noqa: PTH113
-    if found and frame_name(named.stem) == frame_name(path.stem):
-        return file_part(named, decoding.read_photo)
-    if len(namesakes) == 1:
-        return file_part(namesakes[0], decoding.read_photo)
-    if document.get("imageData"):
-        return Part(str(path), partial(_embedded_photo, path))
-    return file_part(named, decoding.read_photo) if found else missing(path, named.parent)
+class _Photos:
+    """The images below a folder, and which of them each JSON file means."""
+
+    def __init__(self, root: Path) -> None:
+        depth = folder_in(root, "depth")
+        self._beside: dict[tuple[Path, str], list[Path]] = defaultdict(list)
+        self._by_name: dict[str, list[Path]] = defaultdict(list)
+        self._used: set[Path] = set()
+        for path in (path for path in walk(root) if path.suffix.lower() in IMAGE_SUFFIXES):
+            if not (depth and path.is_relative_to(depth)):
+                self._beside[path.parent, frame_name(path.stem)].append(path)
+                self._by_name[frame_name(path.name)].append(path)
+
+    def _use(self, path: Path) -> Part[Photo]:
+        self._used.add(path.resolve())
+        return file_part(path, decoding.read_photo)
+
+    def find(self, path: Path, document: dict[str, Any]) -> Part[Photo]:
+        """Files that were renamed or moved keep their old `imagePath`, so it counts only while the stems agree."""
+        named = Path(os.path.normpath(path.parent / str(document.get("imagePath") or "").replace("\\", "/")))
+        exists, stem = os.path.isfile(named), frame_name(path.stem)  # noqa: PTH113
+        if exists and frame_name(named.stem) == stem:
+            return self._use(named)
+        if len(beside := self._beside.get((path.parent, stem), [])) == 1:
+            return self._use(beside[0])
+        if document.get("imageData"):
+            return Part(str(path), partial(_embedded_photo, path))
+        if exists:
+            return self._use(named)
+        moved = self._by_name.get(stem + named.suffix, [])
+        if len(moved) == 1 and moved[0].resolve() not in self._used:
+            return self._use(moved[0])
+        return missing(path, named.parent)
+
+    def unlabelled(self) -> list[Path]:
+        folders = {path.parent for path in self._used}
+        paths = (path for paths in self._beside.values() for path in paths)
+        return [path for path in paths if path.resolve().parent in folders and path.resolve() not in self._used]
 
 
-def _classes(root: Path, class_file: Path | None, first_use: dict[str, Path]) -> tuple[Classes, dict[str, int]]:
+def _classes(root: Path, class_file: Path | None, used_in: dict[str, Path]) -> tuple[Classes, dict[str, int]]:
     if class_file:
         names = [line.text for line in read_lines(class_file) if line.is_entry]
     else:
-        names = sorted(filter(None, first_use), key=natural_order)
+        names = sorted(filter(None, used_in), key=natural_order)
         spelling: dict[str, str] = {}
         refuse_all(
             "These labels differ only in letter case. Spell them alike, or list both in labels.txt:",
             [
-                f"{name} in {first_use[name]}, and {other} in {first_use[other]}"
+                f"{name} in {used_in[name]}, and {other} in {used_in[other]}"
                 for name in names
                 if (other := spelling.setdefault(name.casefold(), name)) != name
             ],
@@ -118,43 +145,28 @@ def _classes(root: Path, class_file: Path | None, first_use: dict[str, Path]) ->
 
 
 def recognises(root: Path) -> bool:
-    return any(has_keys(path, "shapes", "imagePath") for path in json_files(root))
+    return any(has_keys(path, "shapes", "imagePath") for path in json_files(root, LEVELS_TO_RECOGNISE))
 
 
 def read(root: Path, choices: Choices) -> Source:
-    images = defaultdict(list)
-    for path in (path for path in walk(root, 3) if path.suffix.lower() in IMAGE_SUFFIXES):
-        images[path.parent, frame_name(path.stem)].append(path)
+    images = _Photos(root)
     photos: dict[Path, Part[Photo]] = {}
-    first_use: dict[str, Path] = {}
+    used_in: dict[str, Path] = {}
     for path in json_files(root):
-        namesakes = images.get((path.parent, frame_name(path.stem)), [])
-        # A damaged file is kept, to be named with every other fault when it is drawn.
-        photos[path] = (
-            file_part(namesakes[0], decoding.read_photo) if namesakes else Part(path, partial(_embedded_photo, path))
-        )
-        with suppress(InputError), expecting(_KIND, path):
-            document = read_json(path)
-            if "shapes" not in document:
-                del photos[path]
-                continue
-            photos[path] = _find_photo(path, document, namesakes)
-            for shape in document["shapes"]:
-                first_use.setdefault(class_name(shape["label"]), path)
+        try:
+            with expecting(_KIND, path):
+                if "shapes" in (document := read_json(path)):
+                    used_in |= {class_name(shape["label"]): path for shape in document["shapes"]}
+                    photos[path] = images.find(path, document)
+        except InputError:
+            # It fails again when it is read, and is then named with every other fault.
+            photos[path] = Part(path, partial(_embedded_photo, path))
     class_file = child(root, "labels.txt", "classes.txt", "class_names.txt")
-    classes, id_of = _classes(root, class_file, first_use)
+    classes, id_of = _classes(root, class_file, used_in)
     top = Path(os.path.commonpath([path.parent.absolute() for path in photos] or [root]))
-    samples = {
-        (name := relative_name(path.with_suffix(""), top)): Sample(
-            name, photo, Part(path, partial(_draw, path, photo, id_of, class_file))
-        )
-        for path, photo in photos.items()
-    }
-    used = {Path(os.path.normpath(photo.origin)) for photo in photos.values()}
-    folders = {path.parent for path in used}
-    spare = (Path(os.path.normpath(path)) for paths in images.values() for path in paths)
-    say_some(
-        "images have no JSON file, and are left out",
-        [path for path in spare if path.parent in folders and path not in used],
-    )
+    samples = {}
+    for path, photo in photos.items():
+        name = relative_name(path.with_suffix(""), top)
+        samples[name] = Sample(name, photo, Part(path, partial(_draw, path, photo, id_of, class_file)))
+    say_some("images have no JSON file, and are left out", images.unlabelled())
     return Source("labelme", classes, read_splits(root, add_depth(root, samples, choices)))

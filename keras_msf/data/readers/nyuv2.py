@@ -1,5 +1,6 @@
 """NYUv2 (Silberman et al., 2012), with 40 classes (Gupta et al., 2013) or 13: the official .mat, or image folders."""
 
+import re
 from functools import partial
 from pathlib import Path
 
@@ -90,7 +91,10 @@ def read_mat(src: Path, choices: Choices) -> Source:
 
 def _masks_40(folder: Path) -> Path | None:
     # CMX and DFormer say only `Label`, which could be anyone's.
-    return folder_in(folder, *_FOLDERS_40, *["label"] * ("nyu" in folder.resolve().name.lower()))
+    theirs = re.fullmatch(r"nyu[_-]?(depth)?[_-]?v2", folder.resolve().name.lower()) and not child(
+        folder, "classes.txt"
+    )
+    return folder_in(folder, *_FOLDERS_40, *["label"] * bool(theirs))
 
 
 def _frame_folders(root: Path) -> dict[str, Path]:

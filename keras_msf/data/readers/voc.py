@@ -6,7 +6,7 @@ from pathlib import Path
 from keras_msf.data.label_table import LabelTable, counted_from
 from keras_msf.data.pairing import add_depth, pair, photos, planes
 from keras_msf.data.sample import Choices, Source
-from keras_msf.data.splitting import read_splits
+from keras_msf.data.splitting import divide, find_lists
 from keras_msf.data.text_lists import ClassList, colour_table, make_classes, parse_colour, read_classes, read_lines
 from keras_msf.frames.classes import VOID, Classes, Colour
 from keras_msf.frames.errors import InputError
@@ -70,5 +70,9 @@ def read(root: Path, choices: Choices) -> Source:
         ids = counted_from(0, len(classes))
         table = LabelTable(ids, "Add them to the class list.", {palette_colour(index): i for index, i in ids.items()})
     samples = add_depth(root, pair(photos(images, nested=True), planes(masks, table.read, nested=True)), choices)
-    splits = read_splits(folder_in(root, "ImageSets/Segmentation") or root, samples)
+    lists = find_lists(root)
+    if image_sets := folder_in(root, "ImageSets/Segmentation"):
+        for split, lines in find_lists(image_sets).items():
+            lists[split] = [*lists.get(split, []), *lines]
+    splits = divide(samples, lists)
     return Source("voc", classes, splits, assumes_void=not label_map, if_absent=if_absent)
