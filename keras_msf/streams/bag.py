@@ -59,7 +59,6 @@ def open_bag(path: Path, request: Request) -> Iterator[Stream]:
                 yield Stream(path.resolve().stem, opened, length, fps)
         finally:
             if depth_topic and paired[False]:
-                say(
-                    f"{paired[False]:,} of {paired.total():,} colour frames have no depth within "
-                    f"{request.max_gap_ms:g} ms, and were {'left out' if request.needs_depth else 'labelled from colour alone'}."
-                )
+                count, gap = f"{paired[False]:,} of {paired.total():,}", f"{request.max_gap_ms:g} ms"
+                fate = "left out" if request.needs_depth else "labelled from colour alone"
+                say(f"{count} colour frames have no depth within {gap}, and were {fate}.")

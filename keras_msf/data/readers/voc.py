@@ -31,11 +31,12 @@ def _read_label_map(path: Path) -> tuple[Classes, LabelTable]:
     """Read CVAT's lines of `name:red,green,blue:parts:actions`."""
     listed = []
     for line in (line for line in read_lines(path) if line.is_entry):
-        if not (match := re.fullmatch(r"(.+?):([\d, ]*)(:[^:]*){0,2}", line.text)):
-            raise InputError(f"{line.place} is not of the form name:red,green,blue::")
+        if match := re.fullmatch(r"(.+):([^:]*,[^:]*,[^:]*):[^:]*:[^:]*|([^:]+):([^:]+):?", line.text):
+            name, colour = filter(None, match.groups())
+            listed.append((parse_colour(colour, line.place), name.strip()))
         # CVAT's VOC export gives actions and body parts no colour.
-        if match[2].strip():
-            listed.append((parse_colour(match[2], line.place), match[1].strip()))
+        elif not re.fullmatch(r"[^:]+::[^:]*:[^:]*", line.text):
+            raise InputError(f"{line.place} is not of the form name:red,green,blue::")
     names = colour_table(path, listed)
     colour_of = {name: colour for colour, name in names.items() if name not in _IGNORED}
     classes = make_classes(path, list(colour_of), list(colour_of.values()))

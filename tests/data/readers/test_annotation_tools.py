@@ -209,3 +209,12 @@ def test_official_voc_has_more_photos_than_masks_and_no_class_list(src, prepare)
 def test_vocs_palette_is_labelmes():
     palette = Image.open(shared("data/samples/voc/SegmentationClass/2011_000003.png")).getpalette()
     assert [channel for index in range(256) for channel in voc.palette_colour(index)] == palette
+
+
+@pytest.mark.parametrize("line", ["wall:1;2;3::", "wall:1.0,2.0,3.0::", "wall 1 2 3"])
+def test_a_garbled_line_of_a_label_map_is_not_skipped(src, prepare, line):
+    save(src / "JPEGImages/a.png", photo(0))
+    save(src / "SegmentationClass/a.png", tiled([0, 1]))
+    write(src / "labelmap.txt", f"background:0,0,0::\nhand:::\n{line}\nperson:9,9,0:head,hand,foot:sitting")
+    with pytest.raises(InputError, match="line 3"):
+        prepare()
