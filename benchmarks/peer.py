@@ -1,6 +1,7 @@
-"""KerasHub's DeepLabV3+ on ResNet-18, for side_by_side.py, which starts it in an environment of its own.
+"""KerasHub's DeepLabV3+ on ResNet-18, for the scripts that start it in an environment of its own.
 
-For each runtime named on a line of input, it prints the milliseconds of a few frames as JSON.
+For each runtime named on a line of input, it prints the milliseconds of a few frames as JSON. With the arguments
+WIDTH HEIGHT BATCH POLICY, for training_speed.py, it prints the frames that it trains on in a second.
 """
 
 import json
@@ -57,7 +58,23 @@ def runtimes() -> dict[str, Callable[[Any], Any]]:
     return {"tensorflow": lambda rgb: label(rgb).numpy(), "openvino": compiled}
 
 
+def training_rate(width: int, height: int, batch: int, policy: str) -> float:
+    keras.config.set_dtype_policy(policy)
+    model, random = deeplab(), np.random.default_rng(0)
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=[], weighted_metrics=[])
+    frames = random.random((batch, height, width, 3), np.float32), random.integers(0, CLASSES, (batch, height, width))
+    marks = []
+    for _ in range(CALLS):
+        model.train_on_batch(*frames)
+        marks.append(time.perf_counter())
+    return float(batch / np.median(np.diff(marks)))
+
+
 def main() -> None:
+    if sys.argv[1:]:
+        width, height, batch = map(int, sys.argv[1:4])
+        print(training_rate(width, height, batch, sys.argv[4]))
+        return
     calls, rgb = runtimes(), np.random.default_rng(0).integers(0, 256, SHAPE, dtype=np.uint8)
     for line in sys.stdin:
         marks = []

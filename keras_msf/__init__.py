@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from keras_msf.training.metrics import PixelAccuracy as PixelAccuracy
     from keras_msf.training.precision import use_mixed_precision as use_mixed_precision
     from keras_msf.training.ranger import Ranger as Ranger
+    from keras_msf.training.run import Run as Run
     from keras_msf.training.schedule import BudgetSchedule as BudgetSchedule
 
 __version__ = "0.3.0"
@@ -47,6 +48,7 @@ _HOMES = {
     "RTSegNet": "models",
     "Ranger": "training.ranger",
     "Records": "data.records",
+    "Run": "training.run",
     "SegNet": "models",
     "SegmentationLoss": "training.losses",
     "Segmenter": "inference.segmenter",

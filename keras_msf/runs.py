@@ -10,6 +10,9 @@ FORMAT_VERSION = 1
 DESCRIPTION = "run.json"
 MODEL = "model.keras"
 HISTORY = "history.csv"
+LOGS = "logs"
+CURVES = "curves.png"
+SAMPLES = "samples.png"
 CHECKPOINT = "checkpoint.keras"
 FEATURES = "features"
 

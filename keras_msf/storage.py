@@ -1,6 +1,7 @@
 """Writing files so that a reader, or a crash, never meets half of one."""
 
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -29,10 +30,13 @@ def remove_staging_folders(parent: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary path that becomes `path` if the block succeeds."""
+def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` if the block succeeds. A `durable` file also outlasts a power cut."""
     with staging_folder(path.parent) as folder:
         yield folder / path.name
+        if durable:
+            with (folder / path.name).open("r+b") as file:
+                os.fsync(file.fileno())
         (folder / path.name).replace(path)
 
 

@@ -1,5 +1,6 @@
 """Helpers that several test modules share."""
 
+import csv
 import os
 import subprocess
 import sys
@@ -50,6 +51,11 @@ def save(path, pixels, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path, **options)
     return path
+
+
+def history(run, column):
+    with (run / "history.csv").open() as file:
+        return [float(row[column]) for row in csv.DictReader(file)]
 
 
 def write(path, text):

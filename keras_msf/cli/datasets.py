@@ -51,7 +51,6 @@ def inspect(
     out: Annotated[Path | None, Option(help="The HTML file. By default, inspect.html in RECORDS.")] = None,
 ) -> None:
     """Write one HTML page that shows the records: overlays, class balance, depth range and holes."""
-    start_tensorflow()
     from keras_msf.data.records import Records
     from keras_msf.reports import inspection
 

@@ -1,5 +1,6 @@
 """`msf train`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +23,9 @@ def train(
     epochs: Annotated[int | None, Option(help="Passes over the train split.")] = None,
     steps: Annotated[int | None, Option(help="Optimiser steps.")] = None,
     time_limit: Annotated[str | None, Option(help="Fit the schedule to this time, as in 90s, 40m or 2h.")] = None,
-    batch_size: Annotated[int | None, Option(help="Frames a step.")] = None,
+    batch_size: Annotated[int | None, Option(help="Frames at once, over all devices.")] = None,
+    accumulate: Annotated[int | None, Option(help="Batches whose gradients make one step.")] = None,
+    devices: Annotated[int, Option(min=1, max=64, help="GPUs to use. For several machines, set TF_CONFIG.")] = 1,
     optimizer: Annotated[str | None, Option(help="ranger, adamw or sgd.")] = None,
     learning_rate: Annotated[float | None, Option(help="The schedule's peak.")] = None,
     weight_decay: Annotated[float | None, Option(help="L2 for sgd, and otherwise decoupled.")] = None,
@@ -33,18 +36,21 @@ def train(
         int | None, Option(help="Versions of each frame whose features are cached; 0 for no cache.")
     ] = None,
     cache: Annotated[Path | None, Option(help="Keep the cached features here, for other runs to share.")] = None,
+    cache_gigabytes: Annotated[float | None, Option(help="The most disk for cached features; 8 by default.")] = None,
     train_on_val: Annotated[bool, Option("--train-on-val", help="Train on val too, and keep the last epoch.")] = False,
 ) -> None:
     """Train a network, keeping the model with the best validation mIoU."""
     working_size, seconds = parse_size(size), parse_seconds(time_limit)
 
-    start_tensorflow()
+    if os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow":
+        start_tensorflow()
     from keras_msf import runs
     from keras_msf.data.records import Records
     from keras_msf.models.loading import load_model
-    from keras_msf.training import allocator, recipes, trainer
+    from keras_msf.training import allocator, cluster, recipes, trainer
     from keras_msf.training.precision import gpu_capability
 
+    strategy = cluster.make_strategy(devices)
     data = Records(records)
     data.check_can_train()
     if init:
@@ -56,7 +62,7 @@ def train(
         model = source.network
         working_size = working_size or recipes.fit_size(model, source.working_size, data.frame_size)
     elif model is None and (out / runs.HISTORY).exists() and (earlier := runs.read_description(out)):
-        model = earlier["recipe"]["model"]
+        model = earlier["recipe"].get("model")
     chosen = recipes.choose_recipe(
         recipe,
         model or recipes.default_model(recipe, data.has_depth, backbone, weights),
@@ -65,6 +71,8 @@ def train(
         frames=data.splits["train"],
         init=init,
         views=views,
+        cache_gigabytes=cache_gigabytes,
+        accumulate=accumulate,
         train_on_val=train_on_val,
         backbone=backbone,
         weights=weights,
@@ -82,5 +90,5 @@ def train(
     )
     if chosen.views:
         allocator.keep_freed_memory()
-    trainer.train(data, out, chosen, cache)
+    trainer.train(data, out, chosen, cache, strategy)
     print(f"The best model is {out / runs.MODEL}")

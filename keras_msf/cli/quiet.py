@@ -14,6 +14,8 @@ def silence_opencv() -> None:
 
 def start_tensorflow() -> None:
     """Import TensorFlow silently, unless the user has chosen a log level."""
+    # Only training runs on other back ends.
+    os.environ["KERAS_BACKEND"] = "tensorflow"
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

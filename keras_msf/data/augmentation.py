@@ -1,25 +1,15 @@
-"""Resizing and random changes of one frame, with the same geometry for RGB, depth and labels."""
+"""Random changes of one frame, with the same geometry for RGB, depth and labels."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
 
-import tensorflow as tf
+import cv2
+import numpy as np
 
 from keras_msf.frames.classes import VOID
-from keras_msf.frames.frame import Size
+from keras_msf.frames.frame import Array, Frame, Size
 
-Planes: TypeAlias = dict[str, tf.Tensor]
-# What fills the border of a shrunken frame: grey, no depth, and no label.
-_PADDING = {"rgb": 116, "depth": 0, "labels": VOID}
-_LUMA = (0.299, 0.587, 0.114)
-
-
-def resize_planes(planes: Planes, height: tf.Tensor, width: tf.Tensor) -> Planes:
-    """RGB blends and becomes float; labels and depth take the nearest value."""
-    return {
-        name: tf.image.resize(plane, (height, width), "bilinear" if name == "rgb" else "nearest")
-        for name, plane in planes.items()
-    }
+_GREY = 116
+_LUMA = np.array([0.299, 0.587, 0.114])
 
 
 @dataclass(frozen=True)
@@ -35,40 +25,37 @@ class Augmentation:
     colour: float = 0.2
     poor_light: float = 0.0
 
-    def __call__(self, planes: Planes, size: Size, seed: tf.Tensor) -> Planes:
-        draws = tf.random.stateless_uniform((7,), seed)
-        low, high = self.scale
-        wanted = tf.constant([size.height, size.width])
-        zoomed = tf.cast(tf.round(tf.cast(wanted, tf.float32) * (low + (high - low) * draws[0])), tf.int32)
-        offset = tf.cast(draws[1:3] * tf.cast(tf.abs(zoomed - wanted) + 1, tf.float32), tf.int32)
-        start = tf.where(zoomed > wanted, offset, 0)
-        before = offset - start
-        after = tf.maximum(wanted - zoomed, 0) - before
-        mirror = tf.logical_and(self.flip, draws[3] < 0.5)
+    def __call__(self, frame: Frame, size: Size, random: np.random.Generator) -> Frame:
+        zoom = random.uniform(*self.scale)
+        zoomed = frame.resized(Size(*(max(1, round(side * zoom)) for side in size)))
+        taken, placed = [], []
+        for have, want in zip(zoomed.labels.shape, size[::-1], strict=True):
+            offset, length = int(random.integers(abs(have - want) + 1)), min(have, want)
+            moved, fixed = slice(offset, offset + length), slice(length)
+            taken.append(moved if have > want else fixed)
+            placed.append(fixed if have > want else moved)
+        step = -1 if self.flip and random.random() < 0.5 else 1
 
-        result = {}
-        for name, plane in resize_planes(planes, zoomed[0], zoomed[1]).items():
-            window = plane[start[0] : start[0] + size.height, start[1] : start[1] + size.width]
-            if name == "rgb":
-                window = self._recolour(window, draws[4:])
-                window = self._dim(window, seed) if self.poor_light else window
-            padding = [[before[0], after[0]], [before[1], after[1]], [0, 0]]
-            window = tf.pad(window, padding, constant_values=_PADDING[name])
-            result[name] = tf.reverse(window, tf.boolean_mask([1], [mirror]))
-        return result
+        def on_canvas(window: Array, padding: float) -> Array:
+            canvas = np.full((*size[::-1], *window.shape[2:]), padding, window.dtype)
+            canvas[tuple(placed)] = window
+            return canvas if step == 1 else cv2.flip(canvas, 1)
 
-    def _dim(self, rgb: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        draws = tf.random.stateless_uniform((6,), seed + 1)
+        rgb = self._recolour(zoomed.rgb[tuple(taken)], random)
+        if random.random() < self.poor_light:
+            rgb = _dim(rgb, random)
+        depth = None if zoomed.depth is None else on_canvas(zoomed.depth[tuple(taken)], 0)
+        return Frame(frame.name, on_canvas(rgb, _GREY), depth, on_canvas(zoomed.labels[tuple(taken)], VOID))
 
-        def dim() -> tf.Tensor:
-            gain = (0.15 + 0.5 * draws[1]) * (0.85 + 0.3 * draws[3:])
-            return tf.clip_by_value(rgb * gain + 5 * draws[2] * tf.random.stateless_normal(tf.shape(rgb), seed), 0, 255)
-
-        return tf.cond(draws[0] < self.poor_light, dim, lambda: rgb)
-
-    def _recolour(self, rgb: tf.Tensor, draws: tf.Tensor) -> tf.Tensor:
-        brightness, contrast, saturation = tf.unstack(1 + self.colour * (2 * draws - 1))
+    def _recolour(self, rgb: Array, random: np.random.Generator) -> Array:
+        brightness, contrast, saturation = random.uniform(1 - self.colour, 1 + self.colour, 3)
         # All three are linear, so one matrix does them in one pass.
-        towards_grey = saturation * tf.eye(3) + (1 - saturation) * tf.constant(_LUMA)[:, None]
-        mixed = tf.tensordot(rgb, towards_grey * brightness * contrast, 1)
-        return tf.clip_by_value(mixed + (1 - contrast) * brightness * tf.reduce_mean(rgb), 0, 255)
+        mixing = (saturation * np.eye(3) + (1 - saturation) * _LUMA) * brightness * contrast
+        offset = (1 - contrast) * brightness * np.mean(cv2.mean(rgb)[:3])
+        return cv2.transform(rgb, np.column_stack([mixing, np.full(3, offset)]))
+
+
+def _dim(rgb: Array, random: np.random.Generator) -> Array:
+    gain = (random.uniform(0.15, 0.65) * random.uniform(0.85, 1.15, 3)).astype(np.float32)
+    noise = random.standard_normal(rgb.shape, np.float32) * np.float32(random.uniform(0, 5))
+    return (rgb * gain + noise + 0.5).clip(0, 255).astype(np.uint8)

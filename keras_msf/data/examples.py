@@ -1,36 +1,30 @@
-"""One frame as a `tf.train.Example`, in both directions."""
+"""One frame as a `tf.train.Example`, in both directions, without TensorFlow."""
 
-from contextlib import suppress
+from typing import Any
 
-import tensorflow as tf
+import numpy as np
 
+from keras_msf import protos
 from keras_msf.data.loading import Loaded
-from keras_msf.frames.decoding import Photo, encode_png
-from keras_msf.frames.frame import Array
+from keras_msf.frames.decoding import Embedded, encode_png, read_plane, read_rgb
+from keras_msf.frames.frame import Array, Frame
 
-_FEATURES = {
-    "name": tf.io.FixedLenFeature((), tf.string),
-    "rgb": tf.io.FixedLenFeature((), tf.string),
-    "labels": tf.io.FixedLenFeature((), tf.string),
-    "depth": tf.io.FixedLenFeature((), tf.string, ""),
-    "depth_scale": tf.io.FixedLenFeature((), tf.float32, 0.0),
-}
-
-
-def _stored_rgb(photo: Photo) -> bytes:
-    """Keep a JPEG as it is, unless TensorFlow, which is stricter than Pillow, could not read it back."""
-    if photo.jpeg:
-        with suppress(tf.errors.InvalidArgumentError):
-            decode_rgb(photo.jpeg)
-            return photo.jpeg
-    return encode_png(photo.rgb)
+_Example = protos.define(
+    {
+        "BytesList": {"value": (1, "repeated bytes")},
+        "FloatList": {"value": (1, "repeated float")},
+        "Feature": {"bytes_list": (1, "BytesList"), "float_list": (2, "FloatList")},
+        "Features": {"feature": (1, "map Feature")},
+        "Example": {"features": (1, "Features")},
+    }
+).Example
 
 
-def encode(frame: Loaded) -> bytes:
-    example = tf.train.Example()
+def encode(frame: Loaded, keep_jpeg: bool) -> bytes:
+    example = _Example()
     fields = {
         "name": frame.name.encode(errors="replace"),
-        "rgb": _stored_rgb(frame.photo),
+        "rgb": frame.photo.jpeg if keep_jpeg else encode_png(frame.photo.rgb),
         "labels": encode_png(frame.labels),
     }
     if frame.depth:
@@ -43,25 +37,16 @@ def encode(frame: Loaded) -> bytes:
     return example.SerializeToString(deterministic=True)
 
 
-def decode_rgb(content: tf.Tensor) -> tf.Tensor:
-    """Decode JPEG or PNG. TensorFlow's default JPEG arithmetic differs from other decoders'."""
-    return tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE")
+def decode(record: bytes, origin: str) -> Frame:
+    features: Any = _Example.FromString(record).features.feature
 
+    def stored(name: str) -> Embedded:
+        return Embedded(origin, features[name].bytes_list.value[0])
 
-def decode(record: tf.Tensor, has_depth: bool) -> dict[str, tf.Tensor]:
-    """Return `name`, and `rgb`, `labels` and any `depth` as [H, W, channels]."""
-    fields = tf.io.parse_single_example(record, _FEATURES)
-    frame = {
-        "name": fields["name"],
-        "rgb": decode_rgb(fields["rgb"]),
-        "labels": tf.io.decode_png(fields["labels"], channels=1),
-    }
-    if has_depth:
-        counts = tf.io.decode_png(fields["depth"], channels=1, dtype=tf.uint16)
-        frame["depth"] = tf.cast(counts, tf.float32) * fields["depth_scale"]
-    return frame
+    def plane(name: str) -> Array | None:
+        return read_plane(stored(name)) if name in features else None
 
-
-def decode_instances(record: bytes) -> Array | None:
-    stored = tf.train.Example.FromString(record).features.feature["instances"].bytes_list.value
-    return tf.io.decode_png(stored[0], channels=1, dtype=tf.uint16).numpy()[..., 0] if stored else None
+    counts = plane("depth")
+    depth = None if counts is None else counts * np.float32(features["depth_scale"].float_list.value[0])
+    name = stored("name").content.decode()
+    return Frame(name, read_rgb(stored("rgb")), depth, read_plane(stored("labels")), plane("instances"))

@@ -6,18 +6,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import tensorflow as tf
+import numpy as np
 
-from keras_msf.data import examples
-from keras_msf.data.augmentation import Augmentation, Planes, resize_planes
+from keras_msf.data.augmentation import Augmentation
 from keras_msf.data.manifest import Manifest, SplitSummary
+from keras_msf.data.shard_reader import ShardReader
 from keras_msf.frames.errors import InputError, check_choice, refuse_all
-from keras_msf.frames.frame import Frame, Size
+from keras_msf.frames.frame import Array, Frame, Size
 from keras_msf.frames.model_info import ModelInfo
 
-_SHUFFLE_FRAMES = 256
-_SHARDS_AT_ONCE = 16
+if TYPE_CHECKING:
+    from keras_msf.data.batches import Batches
+
 _DEFAULT_AUGMENTATION = Augmentation()
 
 
@@ -68,16 +70,11 @@ class Records:
     def check_split(self, split: str) -> None:
         check_choice("split", split, self.splits)
 
-    def _shards(self, split: str) -> list[str]:
+    def _reader(self, split: str) -> ShardReader:
         self.check_split(split)
-        return [str(self.folder / shard) for shard in self.manifest.splits[split].shards]
+        return ShardReader([self.folder / shard for shard in self.manifest.splits[split].shards], self.splits[split])
 
-    def _shuffled(self, split: str, seed: int | None) -> tf.data.Dataset:
-        shards = self._shards(split)
-        files = tf.data.Dataset.from_tensor_slices(shards).shuffle(len(shards), seed)
-        return files.interleave(tf.data.TFRecordDataset, _SHARDS_AT_ONCE).shuffle(_SHUFFLE_FRAMES, seed)
-
-    def dataset(
+    def batches(
         self,
         split: str,
         batch_size: int = 8,
@@ -86,49 +83,38 @@ class Records:
         seed: int | None = None,
         drop_remainder: bool = False,
         shuffle: bool = True,
-    ) -> tf.data.Dataset:
+    ) -> "Batches":
         """Return one epoch of `({"rgb", "depth"}, labels)` batches; records without depth leave it out.
 
         Only "train" is shuffled and augmented, anew each epoch. `size` is (width, height), by default
         `frame_size`; training is fastest at the network's own `size`.
         """
-        training = split == "train"
-        target = Size(*size) if size else self.frame_size
-        records = self._shuffled(split, seed) if training and shuffle else tf.data.TFRecordDataset(self._shards(split))
-        seeds = tf.data.Dataset.random(seed, rerandomize_each_iteration=True).batch(2, drop_remainder=True)
+        from keras_msf.data.batches import Batches
 
-        def to_pair(record: tf.Tensor, frame_seed: tf.Tensor) -> tuple[Planes, tf.Tensor]:
-            planes = examples.decode(record, self.has_depth)
-            del planes["name"]
-            if training and augmentation:
-                planes = augmentation(planes, target, frame_seed)
-            else:
-                planes = resize_planes(planes, target.height, target.width)
-            shape = (target.height, target.width)
-            rgb = tf.reshape(tf.cast(planes.pop("rgb") + 0.5, tf.uint8), (*shape, 3))
-            flat = {name: tf.reshape(plane, shape) for name, plane in planes.items()}
-            labels = flat.pop("labels")
-            return {"rgb": rgb, **flat}, labels
+        reader, target = self._reader(split), Size(*size) if size else self.frame_size
+        changes = augmentation if split == "train" else None
 
-        pairs = tf.data.Dataset.zip(records, seeds).map(to_pair, num_parallel_calls=tf.data.AUTOTUNE)
-        counted = pairs.apply(tf.data.experimental.assert_cardinality(self.splits[split]))
-        return counted.batch(batch_size, drop_remainder).prefetch(2)
+        def read(seed: int, epoch: int, index: int) -> tuple[dict[str, Array], Array]:
+            frame = reader[index]
+            frame = (
+                changes(frame, target, np.random.default_rng([seed, epoch, index, 1]))
+                if changes
+                else frame.resized(target)
+            )
+            return {"rgb": frame.rgb} | ({} if frame.depth is None else {"depth": frame.depth}), frame.labels
+
+        settings = {"size": target, "augmentation": changes}
+        return Batches(read, len(reader), batch_size, seed, shuffle and split == "train", drop_remainder, settings)
+
+    def dataset(self, split: str, *arguments: Any, **options: Any) -> Any:
+        """Return `batches`, which takes the same arguments, as a `tf.data.Dataset`."""
+        return self.batches(split, *arguments, **options).as_tf_dataset()
 
     def frames(self, split: str, most: int | None = None) -> Iterator[Frame]:
         """Yield frames as stored, in order. With `most`, yield that many, spread evenly over the split."""
-        records = tf.data.TFRecordDataset(self._shards(split))
-        if most and most < self.splits[split]:
-            total = self.splits[split]
-            spread = records.enumerate().filter(lambda index, _: -index * most % total < most)
-            records = spread.map(lambda _, record: record)
-        decoded = records.map(lambda record: (record, examples.decode(record, self.has_depth)))
-        try:
-            for record, frame in decoded.as_numpy_iterator():
-                depth = frame["depth"][..., 0] if self.has_depth else None
-                instances = examples.decode_instances(record)
-                yield Frame(frame["name"].decode(), frame["rgb"], depth, frame["labels"][..., 0], instances)
-        except tf.errors.DataLossError as error:
-            raise InputError(f"A {split} shard in {self.folder} is damaged. Copy or prepare it again.") from error
+        reader = self._reader(split)
+        count = min(most or len(reader), len(reader))
+        return (reader[number * len(reader) // count] for number in range(count))
 
     def check_fits(self, info: ModelInfo) -> None:
         """Refuse a model that these records cannot feed or score."""

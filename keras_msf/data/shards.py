@@ -25,12 +25,20 @@ _FRAMES_AHEAD_PER_CORE = 3
 _Outcome: TypeAlias = tuple[Facts, bytes] | list[InputError]
 
 
+def _tensorflow_reads(jpeg: bytes | None) -> bool:
+    """Others read these records with TensorFlow, which is stricter than Pillow."""
+    try:
+        return jpeg is not None and tf.io.decode_jpeg(jpeg, ratio=8) is not None
+    except tf.errors.InvalidArgumentError:
+        return False
+
+
 def _process(sample: Sample, depth_unit: DepthUnit | None, audit: Audit) -> _Outcome:
     frame = loading.load(sample, depth_unit)
     if isinstance(frame, list):
         return frame
     # After a fault the rest are only checked, which is quicker.
-    return Facts.of(frame), b"" if audit.problems else examples.encode(frame)
+    return Facts.of(frame), b"" if audit.problems else examples.encode(frame, _tensorflow_reads(frame.photo.jpeg))
 
 
 def _outcomes(samples: Iterable[Sample], depth_unit: DepthUnit | None, audit: Audit) -> Iterator[_Outcome]:

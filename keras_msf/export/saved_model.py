@@ -6,7 +6,6 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from keras_msf.data.examples import decode_rgb
 from keras_msf.frames.frame import MAX_PIXELS
 from keras_msf.inference.signature import frame_specs, label_frames
 from keras_msf.models import SegmentationNetwork
@@ -61,7 +60,8 @@ def write_saved_model(network: SegmentationNetwork, path: Path) -> None:
         return label_frames(network, frames)
 
     def label_files(contents: list[tf.Tensor]) -> tf.Tensor:
-        frame = {"rgb": decode_rgb(_within_pixel_limit(contents[0]))}
+        # This decodes PNG too. TensorFlow's default JPEG arithmetic differs from other decoders'.
+        frame = {"rgb": tf.io.decode_jpeg(_within_pixel_limit(contents[0]), channels=3, dct_method="INTEGER_ACCURATE")}
         if uses_depth:
             frame["depth"] = _decode_depth(contents[1], frame["rgb"])
         labels = label({name: plane[None] for name, plane in frame.items()})["labels"]

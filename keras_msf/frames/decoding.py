@@ -91,7 +91,7 @@ def _is_array(file: Encoded) -> bool:
     return isinstance(file, Path) and file.suffix.lower() == ".npy"
 
 
-def _load_plane(path: Encoded) -> Array:
+def _load_array(path: Encoded) -> Array:
     try:
         # Mapping reads the header alone, and never unpickles.
         mapped = np.lib.format.open_memmap(str(path), mode="r")
@@ -143,7 +143,7 @@ def read_mask(file: Encoded) -> Mask:
     """Return a mask as it is stored, except that colours which are all grey become those greys."""
     palette = None
     if _is_array(file):
-        values = _load_plane(file)
+        values = _load_array(file)
     else:
         image, _, halved, lossy = _load(file)
         if lossy:
@@ -164,6 +164,11 @@ def read_mask(file: Encoded) -> Mask:
     return Mask(values.astype(np.uint8) if values.dtype == bool else values, palette)
 
 
+def read_plane(file: Encoded) -> Array:
+    """Return a file's numbers as they are."""
+    return _load_array(file) if _is_array(file) else np.asarray(_load(file).image)
+
+
 def _is_widened(depth: Array) -> bool:
     """Tell whether these are an 8-bit picture's values, as floats or stretched to 16 bits."""
     sample = depth[::16]
@@ -176,7 +181,7 @@ def _is_widened(depth: Array) -> bool:
 
 def read_depth(file: Encoded) -> Array:
     """Return depth in the file's own unit."""
-    depth = _load_plane(file) if _is_array(file) else np.asarray(_load(file).image)
+    depth = read_plane(file)
     if depth.ndim != 2 or depth.dtype.itemsize == 1 or _is_widened(depth):
         raise InputError(
             f"{file} is 8-bit or coloured, or was made from such a picture, so its distances are lost.",

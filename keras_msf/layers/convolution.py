@@ -6,13 +6,10 @@ import keras
 import numpy as np
 from keras import ops
 
+from keras_msf.layers.normalisation import NORM_EPSILON, Norm
 from keras_msf.layers.resampling import Shape, Tensor
 
 register = keras.saving.register_keras_serializable(package="keras_msf")
-
-# Keras's 0.99 leaves the statistics stale for hundreds of steps, which is most of a short run.
-NORM_MOMENTUM = 0.9
-NORM_EPSILON = 1e-5
 
 
 def build_chain(layers: list[keras.Layer], shape: Shape) -> Shape:
@@ -97,9 +94,7 @@ class ConvBlock(keras.Layer):
         )
         self.conv.build((None, None, None, input_shape[-1]))
         if self.use_norm:
-            self.norm = keras.layers.BatchNormalization(
-                momentum=NORM_MOMENTUM,
-                epsilon=NORM_EPSILON,
+            self.norm = Norm(
                 gamma_initializer=keras.initializers.Constant(self.norm_scale),
                 dtype=self.dtype_policy,
                 name="norm",

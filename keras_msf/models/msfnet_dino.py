@@ -152,7 +152,7 @@ class DinoNetwork(SegmentationNetwork):
     def normalise(self, frames: dict[str, Tensor]) -> list[Tensor]:
         rgb = ops.cast(frames["rgb"], "float32")
         if "tokens" in frames:
-            tokens = frames["tokens"]
+            tokens = ops.cast(frames["tokens"], "float32") * frames.get("token_scales", 1.0)
         else:
             rgb = resize(rgb, *self.size[::-1], "bilinear")
             tokens = self.encode(rgb)

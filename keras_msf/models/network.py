@@ -135,6 +135,30 @@ class SegmentationNetwork(keras.Model):
     def compute_output_shape(self, input_shape: dict[str, Any]) -> tuple[Any, ...]:
         return (*input_shape["rgb"][:3], len(self.classes))
 
+    def _replicas(self) -> tuple[int, int]:
+        """Return how many devices train this network in all, and how many of them are on this machine."""
+        strategy = getattr(self, "distribute_strategy", None)
+        if not strategy or strategy.num_replicas_in_sync == 1:
+            return 1, 1
+        return strategy.num_replicas_in_sync, len(strategy.extended.worker_devices)
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        """TensorFlow's `fit` calls this first. Keras's own averages a batch over devices, and fails across machines."""
+        replicas, _ = self._replicas()
+        if replicas > 1:
+            for block in (block for block in self.conv_blocks() if block.use_norm):
+                block.norm.replicas = replicas
+            if iterator is not None:
+                *_, batches = next(iter(iterator))
+                iterator, data_batch = None, self.distribute_strategy.experimental_local_results(next(batches))[0]
+        super()._maybe_symbolic_build(iterator, data_batch)
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
+        results = super().compute_metrics(x, y, y_pred, sample_weight)
+        replicas, local = self._replicas()
+        # Across machines, `fit` averages each result along its first axis, which a scalar lacks.
+        return {name: ops.expand_dims(value, 0) for name, value in results.items()} if replicas > local else results
+
     def scaled_size(self, scale: float) -> Size:
         """Return the working size nearest to this multiple of its own."""
         return Size(*(max(32, round(side * scale)) for side in self.size))

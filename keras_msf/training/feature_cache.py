@@ -6,7 +6,7 @@ import math
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from filelock import FileLock
 
 from keras_msf import progress, storage
 from keras_msf.data.augmentation import Augmentation
+from keras_msf.data.batches import Batches, Pair
 from keras_msf.data.records import Records
 from keras_msf.frames.errors import InputError, check_choice
 from keras_msf.frames.frame import Array, resize_nearest, resize_smooth
@@ -62,38 +62,29 @@ class FeatureCache:
             "val": [np.load(folder / "val.npy", mmap_mode="r")],
         }
 
-    def dataset(
+    def batches(
         self, split: str, batch_size: int = 8, seed: int | None = None, drop_remainder: bool = False
-    ) -> tf.data.Dataset:
-        """Return one epoch of `({"tokens", "rgb", "depth"}, labels)` batches, for "train" or "val".
+    ) -> Batches:
+        """Return one epoch of batches for "train" or "val", with int8 `tokens` and their `token_scales`.
 
         Each training epoch has every frame once, and a frame goes through all its views before one repeats.
         """
         check_choice("split", split, self._rows)
         views = self._rows[split]
-        frames, random, epochs = len(views[0]), np.random.default_rng(seed), itertools.count()
-        first_view = random.integers(len(views), size=frames)
-        starts = range(0, frames - (batch_size - 1 if drop_remainder else 0), batch_size)
-        row = views[0].dtype
 
-        def batches() -> Iterator[dict[str, Array]]:
-            view_of = (first_view + next(epochs)) % len(views)
-            order = random.permutation(frames) if split == "train" else np.arange(frames)
-            for start in starts:
-                chosen = order[start : start + batch_size]
-                yield {name: np.stack([views[view_of[i]][name][i] for i in chosen]) for name in row.names}
+        def read(seed: int, epoch: int, index: int) -> Pair:
+            row = views[(int(np.random.default_rng([seed, index]).integers(len(views))) + epoch) % len(views)][index]
+            inputs = {"tokens": row["counts"], "token_scales": row["scales"], "rgb": row["rgb"], "depth": row["depth"]}
+            return inputs, row["labels"]
 
-        def to_pair(batch: dict[str, tf.Tensor]) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-            tokens = tf.cast(batch["counts"], tf.float32) * batch["scales"]
-            return {"tokens": tokens, "rgb": batch["rgb"], "depth": batch["depth"]}, batch["labels"]
+        return Batches(read, len(views[0]), batch_size, seed, split == "train", drop_remainder, {"cached": True})
 
-        length = batch_size if drop_remainder else None
-        specs = {name: tf.TensorSpec((length, *row[name].shape), row[name].base) for name in row.names}
-        rows = tf.data.Dataset.from_generator(batches, output_signature=specs)
-        return rows.map(to_pair).apply(tf.data.experimental.assert_cardinality(len(starts))).prefetch(2)
+    def dataset(self, split: str, *arguments: Any, **options: Any) -> Any:
+        """Return `batches`, which takes the same arguments, as a `tf.data.Dataset`."""
+        return self.batches(split, *arguments, **options).as_tf_dataset()
 
 
-def _make_row(model: DinoNetwork, encode: Callable[[Array], Array], mirror: bool, batch: Any) -> Array:
+def _make_row(model: DinoNetwork, encode: Callable[[Array], Array], mirror: bool, batch: Pair) -> Array:
     inputs, labels = batch
     planes = {name: plane[0, :, :: -1 if mirror else 1].copy() for name, plane in {**inputs, "labels": labels}.items()}
     row = np.zeros((), _row_type(model))
@@ -106,7 +97,7 @@ def _make_row(model: DinoNetwork, encode: Callable[[Array], Array], mirror: bool
     return row
 
 
-def _write_views(model: DinoNetwork, views: dict[Path, tuple[tf.data.Dataset, bool]], deadline: float) -> None:
+def _write_views(model: DinoNetwork, views: dict[Path, tuple[Batches, bool]], deadline: float) -> None:
     """Write each file from its frames, mirrored or not. Begin no extra view that would end after the deadline."""
     encode, workers = make_encoder(model), min(os.cpu_count() or 1, _MOST_WORKERS)
     total = sum(len(frames) for frames, _ in views.values())
@@ -117,7 +108,7 @@ def _write_views(model: DinoNetwork, views: dict[Path, tuple[tf.data.Dataset, bo
             if path.name not in _NEEDED_FILES and now + (now - started) / max(bar.n, 1) * len(frames) > deadline:
                 return
             header = {"descr": _row_type(model).descr, "fortran_order": False, "shape": (len(frames),)}
-            batches = frames.as_numpy_iterator()
+            batches = map(frames.at, range(len(frames)))
             # Plain writes report a full disk, where a memory map would crash.
             with storage.replacing(path) as temporary, temporary.open("wb") as file:
                 np.lib.format.write_array_header_1_0(file, header)
@@ -190,7 +181,7 @@ def cache_features(
         for name, (split, view) in files.items():
             if not (cache / name).exists():
                 changes = replace(augmentation, flip=False) if view else None
-                frames = records.dataset(split, 1, model.size, changes, seed * 1000 + view, shuffle=False)
+                frames = records.batches(split, 1, model.size, changes, seed * 1000 + view, shuffle=False)
                 missing[cache / name] = (frames, augmentation.flip and view % 2 == 1)
         if missing:
             _write_views(model, missing, deadline)

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Callable
 
-import tensorflow as tf
-from ai_edge_litert.interpreter import Interpreter
+import keras
 
 from keras_msf.frames.frame import Array
 from keras_msf.models.msfnet_dino import DinoNetwork
+from keras_msf.models.network import normalise_rgb
 from keras_msf.training.precision import gpu_capability
 
 
@@ -16,10 +16,23 @@ def make_encoder(model: DinoNetwork) -> Callable[[Array], Array]:
 
     On a CPU it runs on int8 LiteRT, which is twice as fast as TensorFlow and gives the tokens that a robot sees.
     """
-    frame = tf.TensorSpec((1, *model.size[::-1], 3), tf.uint8)
-    encode = tf.function(model.clone().encode, [frame], autograph=False)
-    if gpu_capability() is not None:
-        return lambda rgb: encode(rgb[None])[0].numpy()
+    twin = model.clone()
+    if keras.config.backend() == "tensorflow" and gpu_capability() is None:
+        return _on_litert(twin)
+    lock = threading.Lock()
+
+    def run(rgb: Array) -> Array:
+        with lock:
+            return twin.encoder.predict_on_batch(normalise_rgb(keras.ops.cast(rgb[None], "float32")))[0]
+
+    return run
+
+
+def _on_litert(model: DinoNetwork) -> Callable[[Array], Array]:
+    import tensorflow as tf
+    from ai_edge_litert.interpreter import Interpreter
+
+    encode = tf.function(model.encode, [tf.TensorSpec((1, *model.size[::-1], 3), tf.uint8)], autograph=False)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([encode.get_concrete_function()], tf.Module())
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     flatbuffer = converter.convert()

@@ -24,7 +24,8 @@ class Recipe:
     which suits networks whose kernels start a hundred times smaller than those.
 
     `views` is how many versions of each frame have their features cached; 0 runs the encoder in every
-    step. `init` names a model to fine-tune. `options` are further arguments of the network.
+    step. `init` names a model to fine-tune. `options` are further arguments of the network. The
+    gradients of `accumulate` batches make one of the `steps`.
     """
 
     model: str
@@ -49,13 +50,15 @@ class Recipe:
     label_smoothing: float = 0.0
     poor_light: float = 0.0
     views: int = 0
+    cache_gigabytes: float = 8.0
+    accumulate: int = 1
     train_on_val: bool = False
     init: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_choice("optimizer", self.optimizer, OPTIMIZERS)
-        for name in ("batch_size", "learning_rate", "epochs", "steps", "time_limit"):
+        for name in ("batch_size", "learning_rate", "epochs", "steps", "time_limit", "accumulate", "cache_gigabytes"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"The {name.replace('_', ' ')} must be above 0; got {value}.")
         for name in ("weight_decay", "class_weight_power", "seed", "views"):

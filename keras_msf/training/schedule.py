@@ -19,8 +19,7 @@ class BudgetSchedule(keras.callbacks.Callback):
     """Sets the learning rate before each step, and stops `fit` when `steps` or `seconds` are spent.
 
     The clock starts when the callback is made. The time that an epoch's validation and saving take is
-    kept back, so that the last ones also fit. `steps_done` and `seconds_done` continue an earlier fit.
-    The first `preparation` of those seconds came before any step, so the schedule starts after them.
+    kept back, so that the last ones also fit.
     """
 
     def __init__(
@@ -28,18 +27,17 @@ class BudgetSchedule(keras.callbacks.Callback):
         peak_rate: float,
         steps: int | None = None,
         seconds: float | None = None,
-        steps_done: int = 0,
-        seconds_done: float = 0.0,
         clock: Callable[[], float] = time.monotonic,
-        preparation: float = 0.0,
     ) -> None:
         super().__init__()
-        self.peak_rate, self.steps, self.seconds, self.steps_done = peak_rate, steps, seconds, steps_done
-        self._clock = clock
-        self._started = clock() - seconds_done
-        self.preparation = preparation
+        self.peak_rate, self.steps, self.seconds, self._clock = peak_rate, steps, seconds, clock
+        self.continue_from(0, 0.0)
         self._last_step_ended: float | None = None
         self._reserve = min(0.1 * (seconds or 0), 60.0)
+
+    def continue_from(self, steps: int, seconds: float, preparation: float = 0.0) -> None:
+        """The first `preparation` of those seconds came before any step, so the schedule starts after them."""
+        self.steps_done, self._started, self.preparation = steps, self._clock() - seconds, preparation
 
     @property
     def seconds_done(self) -> float:

@@ -10,7 +10,6 @@ from keras_msf.cli.main import app
 from keras_msf.frames.frame import resize_nearest
 from keras_msf.training import allocator, feature_cache, trainer
 from keras_msf.training.recipes import choose_recipe
-from keras_msf.training.run_keeper import RunKeeper
 from tests.support import perturb
 
 SIZE = (56, 42)
@@ -93,20 +92,20 @@ def test_a_time_limit_spent_on_caching_leaves_no_untrained_model(model, small_re
 
 
 def test_the_command_fine_tunes_resumes_and_removes_its_cache(model, small_records, encoded, tmp_path, monkeypatch):
-    def interrupt_once(keeper, epoch, logs=None):
-        starts.append(epoch)
-        if starts == [0, 1]:
+    def interrupt_once(run, batch, logs=None):
+        starts.extend([run.state.steps] * (batch == 0))
+        if starts == [0, 60]:
             raise KeyboardInterrupt
 
     starts = []
-    monkeypatch.setattr(RunKeeper, "on_epoch_begin", interrupt_once)
+    monkeypatch.setattr(msf.Run, "on_train_batch_begin", interrupt_once)
     monkeypatch.setattr(allocator, "keep_freed_memory", lambda: None)
     msf.adapt(model, ["floor", "sky"], freeze_encoder=False).save(tmp_path / "start.keras")
     command = ["train", small_records.folder, "--out", tmp_path / "run", "--init", tmp_path / "start.keras"]
     command += ["--views", 2, "--steps", 70, "--train-on-val"]
     assert [CliRunner().invoke(app, list(map(str, command))).exit_code for _ in range(2)] == [130, 0]
-    assert (starts, len(encoded)) == ([0, 1, 1], 2 * 11 + small_records.splits["val"])
-    assert sorted(path.name for path in (tmp_path / "run").glob("[!.]*")) == ["history.csv", "model.keras", "run.json"]
+    assert (starts, len(encoded)) == ([0, 60, 60], 2 * 11 + small_records.splits["val"])
+    assert not (tmp_path / "run/features").exists()
     with (tmp_path / "run/history.csv").open() as file:
         first, last = csv.DictReader(file)
     assert (first["epoch"], last["epoch"]) == ("60", "70")

@@ -4,9 +4,9 @@ import pytest
 
 import keras_msf as msf
 from keras_msf.frames.frame import Size
+from keras_msf.training.assembly import make_optimizer
 from keras_msf.training.precision import policy_for
 from keras_msf.training.recipes import choose_recipe, default_model
-from keras_msf.training.trainer import make_optimizer
 
 VGA = Size(640, 480)
 
@@ -58,7 +58,8 @@ def test_the_default_network_fits_the_other_settings(settings, model):
 
 def test_the_schedule_starts_after_slow_preparations_and_ends_on_time():
     now = [50]
-    schedule = msf.BudgetSchedule(1.0, seconds=100, seconds_done=50, clock=lambda: now[-1], preparation=50)
+    schedule = msf.BudgetSchedule(1.0, seconds=100, clock=lambda: now[-1])
+    schedule.continue_from(0, 50, preparation=50)
     spent = [now.append(seconds) or schedule.spent for seconds in (50, 70, 90)]
     assert spent == [0, 0.5, 1]
 

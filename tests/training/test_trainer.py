@@ -1,64 +1,75 @@
-import csv
 import json
+import zipfile
 from dataclasses import replace
-from types import SimpleNamespace
+from functools import partial
 
 import pytest
 from filelock import FileLock
 
 import keras_msf as msf
+from keras_msf import models
 from keras_msf.training import trainer
-from keras_msf.training.recipes import choose_recipe
-from keras_msf.training.run_keeper import RunKeeper
+from keras_msf.training.run_folder import RunFolder
+from tests.support import history, python
+from tests.tiny import RECIPE, Tiny
 
 
 @pytest.fixture
-def recipe(small_records):
-    return choose_recipe("quick", "rt-segnet", small_records.frame_size, False, weights="none", epochs=3)
+def recipe(monkeypatch):
+    monkeypatch.setitem(models.NETWORKS, "tiny", Tiny)
+    return replace(RECIPE, options={"dropout": 0})
 
 
-def history(run):
-    with (run / "history.csv").open() as file:
-        return list(csv.DictReader(file))
-
-
-def test_an_interrupted_run_resumes_and_is_then_left_alone(small_records, recipe, tmp_path, monkeypatch):
-    run, starts = tmp_path / "run", []
-
-    def interrupt_the_second_epoch(keeper, epoch, logs=None):
-        starts.append((epoch, int(keeper.model.optimizer.iterations)))
-        if len(starts) == 2:
-            raise KeyboardInterrupt
-
-    monkeypatch.setattr(RunKeeper, "on_epoch_begin", interrupt_the_second_epoch)
-    with pytest.raises(KeyboardInterrupt):
-        trainer.train(small_records, run, recipe)
-    first_epoch = history(run)
-    # A stored recipe may lack settings that have defaults.
+def as_the_first_releases_wrote_it(run):
     description = json.loads((run / "run.json").read_text())
-    del description["recipe"]["views"], description["recipe"]["options"]
-    (run / "run.json").write_text(json.dumps(description))
-    with pytest.raises(msf.InputError, match=r"with epochs 3, not 5\."):
+    kept = {key: description[key] for key in ("format_version", "recipe", "records", "records_fingerprint", "finished")}
+    for setting in ("views", "accumulate", "cache_gigabytes"):
+        del kept["recipe"][setting]
+    (run / "run.json").write_text(json.dumps(kept))
+    with zipfile.ZipFile(run / "checkpoint.keras") as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    state = json.loads(entries["run_state.json"])
+    entries["run_state.json"] = json.dumps({key: state[key] for key in ("steps", "seconds", "history")})
+    with zipfile.ZipFile(run / "checkpoint.keras", "w") as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+
+
+def test_a_killed_run_resumes_and_is_then_left_alone(small_records, recipe, tmp_path, capsys):
+    run = tmp_path / "run"
+    assert python("-m", "tests.tiny", small_records.folder, run, "--kill-at", 6).returncode == -9
+    as_the_first_releases_wrote_it(run)
+    with pytest.raises(msf.InputError, match=r"with epochs 4, not 5\."):
         trainer.train(small_records, run, replace(recipe, epochs=5))
 
-    trainer.train(small_records, run, recipe)
-    assert starts == [(0, 0), (1, 2), (1, 2), (2, 4)]
-    assert history(run)[:1] == first_epoch
-    assert [row["steps"] for row in history(run)] == ["2", "4", "6"]
-
-    trainer.train(small_records, run, recipe)
-    assert len(starts) == 4
-    assert sorted(path.name for path in run.glob("[!.]*")) == ["history.csv", "model.keras", "run.json"]
+    for folder in (run, tmp_path / "whole", run):
+        trainer.train(small_records, folder, recipe)
+    said = capsys.readouterr().err
+    assert ("Resuming at step 4" in said, "has already finished" in said) == (True, True)
+    assert history(run, "loss") == pytest.approx(history(tmp_path / "whole", "loss"), rel=1e-5)
+    names = ["curves.png", "history.csv", "logs", "model.keras", "run.json", "samples.png"]
+    assert sorted(path.name for path in run.glob("[!.]*")) == names
 
     (run / "model.keras").unlink()
     with pytest.raises(msf.InputError, match="has lost its model"):
         trainer.train(small_records, run, recipe)
 
 
+def test_a_run_killed_after_its_last_save_takes_no_further_step(small_records, recipe, tmp_path, monkeypatch):
+    recipe = replace(recipe, epochs=None, steps=3, batch_size=2, accumulate=2)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr(msf.Run, "on_train_end", lambda *_: 1 / 0)
+        trainer.train(small_records, tmp_path / "run", recipe)
+    assert int(msf.load_model(tmp_path / "run/checkpoint.keras").optimizer.iterations) == 3
+    trainer.train(small_records, tmp_path / "run", recipe)
+    assert history(tmp_path / "run", "steps") == [5, 6]
+    assert json.loads((tmp_path / "run/run.json").read_text())["finished"]
+
+
 def test_damaged_shards_and_checkpoints_are_named(small_records, recipe, tmp_path):
     shard = next(small_records.folder.glob("train-*"))
     shard.write_bytes(shard.read_bytes()[:-100] + bytes(100))
-    with pytest.raises(msf.InputError, match=r"A shard in .* is damaged"):
+    with pytest.raises(msf.InputError, match=r"The shard .* is damaged"):
         trainer.train(small_records, tmp_path / "run", recipe)
     (tmp_path / "run/checkpoint.keras").write_text("cut short")
     with pytest.raises(msf.InputError, match="cannot resume"):
@@ -66,7 +77,7 @@ def test_damaged_shards_and_checkpoints_are_named(small_records, recipe, tmp_pat
 
 
 def test_the_kept_model_is_the_best_on_validation(demo, demo_records):
-    best = max(float(row["val_miou"]) for row in history(demo / "run"))
+    best = max(history(demo / "run", "val_miou"))
     model = msf.load_model(demo / "run")
     model.compile(loss=msf.SegmentationLoss(), metrics=[msf.MeanIoU(model.classes)])
     scores = model.evaluate(demo_records.dataset("val", size=model.size), return_dict=True, verbose=0)
@@ -81,17 +92,9 @@ def test_a_folder_in_use_is_refused(small_records, recipe, tmp_path):
         trainer.train(small_records, tmp_path / "run", recipe)
 
 
-def test_a_slow_save_ends_a_timed_run_without_another_epoch(tmp_path, monkeypatch):
+def test_a_slow_save_ends_a_timed_run_without_another_epoch(small_records, recipe, tmp_path, monkeypatch):
     now = [0]
-    schedule = msf.BudgetSchedule(1.0, seconds=100, clock=lambda: now[-1])
-    keeper, model = RunKeeper(tmp_path, schedule, [{"val_miou": 1}]), SimpleNamespace(stop_training=False)
-    monkeypatch.setattr(keeper, "_save_checkpoint", lambda state: now.append(99))
-    for callback in (schedule, keeper):
-        callback.set_model(model)
-        callback.on_epoch_end(1, {"loss": 1, "val_miou": 0.5})
-    assert (now, model.stop_training) == ([0, 99], True)
-
-
-def test_a_diverging_loss_stops_the_run(tmp_path):
-    with pytest.raises(msf.InputError, match="lower --learning-rate"):
-        RunKeeper(tmp_path, msf.BudgetSchedule(1.0, 1), []).on_train_batch_end(0, {"loss": float("nan")})
+    monkeypatch.setattr(trainer, "BudgetSchedule", partial(msf.BudgetSchedule, clock=lambda: now[-1]))
+    monkeypatch.setattr(RunFolder, "save_checkpoint", lambda *_: now.append(10_000))
+    trainer.train(small_records, tmp_path / "run", replace(recipe, epochs=None, time_limit=10_000))
+    assert history(tmp_path / "run", "steps") == [2]

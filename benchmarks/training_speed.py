@@ -1,0 +1,98 @@
+"""Training in frames a second: each network's CPU recipe from records and from memory, and the input pipeline alone.
+
+python benchmarks/training_speed.py RECORDS [--peer PYTHON] [--models NAME ...]
+"""
+
+import argparse
+import itertools
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+import keras_msf as msf
+from keras_msf.data.batches import Batches
+from keras_msf.data.records import Records
+from keras_msf.data.shards import FRAMES_PER_SHARD
+from keras_msf.models import NETWORKS
+from keras_msf.models.msfnet_dino import DinoNetwork
+from keras_msf.training import allocator
+from keras_msf.training.assembly import compiled_model
+from keras_msf.training.recipes import choose_recipe
+from keras_msf.training.trainer import recipe_batches
+
+ROUNDS, SECONDS, PIPELINE_STEPS = 3, 4, 30
+PEER_SIZE, PEER_BATCH = (320, 256), 8
+
+
+class Stopwatch(keras.callbacks.Callback):
+    """Times steps from the second, when no batch read ahead of the start is left, and stops after a few seconds."""
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.marks: list[float] = []
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.marks += [time.perf_counter()] * (batch > 0)
+        self.model.stop_training = len(self.marks) > 2 and self.marks[-1] - self.marks[0] > SECONDS
+
+
+def fit_rates(model: keras.Model, batches: Batches) -> list[float]:
+    """Return the rates from records and from one batch in memory. They take turns, since the machine's speed drifts."""
+    sources = batches.as_tf_dataset(start=0), tf.data.Dataset.from_tensors(batches[0]).repeat()
+    rates: tuple[list[float], ...] = ([], [])
+    for _, (source, found) in itertools.product(range(ROUNDS), zip(sources, rates, strict=True)):
+        model.fit(source, steps_per_epoch=10_000, callbacks=[watch := Stopwatch()], shuffle=False, verbose=0)
+        found.append(batches.batch_size * (len(watch.marks) - 1) / (watch.marks[-1] - watch.marks[0]))
+    return [statistics.median(found) for found in rates]
+
+
+def pipeline_rate(batches: Batches) -> float:
+    marks = [time.perf_counter() for _ in batches.as_tf_dataset(start=0).take(PIPELINE_STEPS + 1)]
+    return batches.batch_size * PIPELINE_STEPS / (marks[-1] - marks[0])
+
+
+def first_shard(records: Records) -> Records:
+    """Return the records with a short train split and the same as val, whose features are quick to cache."""
+    few = Records(records.folder)
+    name, size = next(iter(few.manifest.splits["train"].shards.items()))
+    short = replace(
+        few.manifest.splits["train"], frames=min(few.splits["train"], FRAMES_PER_SHARD), shards={name: size}
+    )
+    few.manifest = replace(few.manifest, splits={"train": short, "val": short})
+    few.splits = dict.fromkeys(("train", "val"), short.frames)
+    return few
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("records", type=Records)
+    parser.add_argument("--peer", help="the Python of an environment with peer-requirements.txt")
+    parser.add_argument("--models", nargs="*", default=list(NETWORKS))
+    arguments = parser.parse_args()
+    records, policy = arguments.records, msf.use_mixed_precision()
+    # As `msf train` does.
+    allocator.keep_freed_memory()
+    print(f"TensorFlow, {policy}. Frames a second: from records, from memory, their ratio, the pipeline alone")
+    for name in arguments.models:
+        recipe = choose_recipe("quick", name, records.frame_size, has_gpu=False)
+        model = compiled_model(recipe, records)
+        with tempfile.TemporaryDirectory() as folder:
+            cached = isinstance(model, DinoNetwork) and msf.cache_features(model, first_shard(records), folder, views=1)
+            batches, _ = recipe_batches(recipe, cached or records, recipe.batch_size)
+            streamed, in_memory = fit_rates(model, batches)
+            figures = f"{streamed:.2f}, {in_memory:.2f}, {streamed / in_memory:.0%}, {pipeline_rate(batches):.0f}"
+        print(f"{name} at {recipe.size}, batch {recipe.batch_size}{', cached' * bool(cached)}: {figures}", flush=True)
+    if arguments.peer:
+        command = [arguments.peer, Path(__file__).with_name("peer.py"), *map(str, (*PEER_SIZE, PEER_BATCH)), policy]
+        rate = float(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split()[-1])
+        print(f"KerasHub's DeepLabV3+ ResNet-18 at {PEER_SIZE}, batch {PEER_BATCH}, from memory: {rate:.2f}")
+
+
+if __name__ == "__main__":
+    main()

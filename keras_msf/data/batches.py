@@ -1,0 +1,129 @@
+"""Batches for `model.fit` on any back end. Each is a function of the seed and its step, so any can be had again."""
+
+import copy
+import itertools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeAlias
+
+import keras
+import numpy as np
+
+from keras_msf.frames.classes import VOID
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array
+
+Pair: TypeAlias = tuple[dict[str, Array], Array]
+ReadFrame: TypeAlias = Callable[[int, int, int], Pair]
+"""Takes the seed, the epoch and the frame's index."""
+_STEPS_AHEAD = 2
+_MOST_THREADS = 16
+
+
+class Batches(keras.utils.PyDataset):
+    """One epoch of `(inputs, labels)`, which is a new one after each. `settings` says what decides them."""
+
+    def __init__(
+        self,
+        read: ReadFrame,
+        frames: int,
+        batch_size: int,
+        seed: int | None,
+        shuffle: bool,
+        drop_remainder: bool,
+        settings: dict[str, Any],
+    ) -> None:
+        super().__init__()
+        if batch_size < 1 or (drop_remainder and batch_size > frames):
+            raise InputError(f"{frames} frames cannot fill a batch of {batch_size}. Give another batch size.")
+        self.batch_size, self.drop_remainder = batch_size, drop_remainder
+        self.is_seeded = seed is not None
+        # Without a seed, `keras.utils.set_random_seed` decides.
+        self.seed = int(np.random.randint(2**31)) if seed is None else seed
+        self.settings = settings | {"batch_size": batch_size, "drop_remainder": drop_remainder, "shuffle": shuffle}
+        self.failures: list[InputError] = []
+        """What went wrong in reading, which `tf.data` would bury in an error of its own."""
+        self._read, self._frames, self._shuffle = read, frames, shuffle
+        self._epoch, self._share = 0, (0, 1)
+        self._pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+        self._lock = threading.Lock()
+        self._order = (-1, np.arange(frames))
+        self._ahead: dict[int, list[Future[Pair]]] = {}
+
+    def __len__(self) -> int:
+        return self._frames // self.batch_size if self.drop_remainder else -(-self._frames // self.batch_size)
+
+    def __getitem__(self, index: int) -> Pair:
+        if not 0 <= index < len(self):
+            raise IndexError(index)
+        return self.at(self._epoch * len(self) + index)
+
+    def on_epoch_end(self) -> None:
+        self._epoch += 1
+
+    def share(self, index: int, count: int) -> "Batches":
+        """Return one worker's part of every batch. Only that part is read."""
+        part = copy.copy(self)
+        part._share, part._ahead = (index, count), {}
+        return part
+
+    def _submit(self, step: int) -> list[Future[Pair]]:
+        epoch, position = divmod(step, len(self))
+        if self._shuffle and self._order[0] != epoch:
+            self._order = epoch, np.random.default_rng([self.seed, epoch]).permutation(self._frames)
+        index, count = self._share
+        start = position * self.batch_size + index * self.batch_size // count
+        frames = self._order[1][start : start + self.batch_size // count].tolist()
+        return [self._pool.submit(self._read, self.seed, epoch, frame) for frame in frames]
+
+    def at(self, step: int, fill: bool = False) -> Pair:
+        """Return the batch of this step since the start. With `fill`, void frames bring a short one to full size."""
+        with self._lock:
+            # Reading ahead helps only a caller who goes in order.
+            steps = range(step, step + 1 + _STEPS_AHEAD * bool({step - 1, step} & self._ahead.keys()))
+            self._ahead = {wanted: self._ahead.get(wanted) or self._submit(wanted) for wanted in steps}
+            futures = self._ahead[step]
+        try:
+            pairs = [future.result() for future in futures]
+            if fill and (lacking := self.batch_size // self._share[1] - len(pairs)):
+                inputs, labels = self._read(self.seed, 0, 0)
+                pairs += [(inputs, np.full_like(labels, VOID))] * lacking
+        except InputError as error:
+            self.failures.append(error)
+            raise
+        inputs = {name: np.stack([frame[name] for frame, _ in pairs]) for name in pairs[0][0]}
+        return inputs, np.stack([labels for _, labels in pairs])
+
+    def as_tf_dataset(self, start: int | None = None, fill: bool = False) -> Any:
+        """Return a `tf.data.Dataset` of the next epoch each time that it is read or, from step `start`, of them all."""
+        import tensorflow as tf
+
+        epochs = itertools.count()
+
+        def generate() -> Iterator[Pair]:
+            first = next(epochs) * len(self) if start is None else start
+            steps = range(first, first + len(self)) if start is None else itertools.count(first)
+            return (self.at(step, fill) for step in steps)
+
+        rows = self.batch_size // self._share[1] if fill or self.drop_remainder else None
+        specs = keras.tree.map_structure(
+            lambda part: tf.TensorSpec((rows, *part.shape), part.dtype), self._read(0, 0, 0)
+        )
+        length = len(self) if start is None else tf.data.INFINITE_CARDINALITY
+        dataset = tf.data.Dataset.from_generator(generate, output_signature=specs)
+        return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(1)
+
+
+class Endless(keras.utils.PyDataset):
+    """Every batch from step `start` on, for back ends without `tf.data`."""
+
+    num_batches = None
+
+    def __init__(self, batches: Batches, start: int) -> None:
+        super().__init__()
+        self._batches, self._start = batches, start
+
+    def __getitem__(self, index: int) -> Pair:
+        return self._batches.at(self._start + index)

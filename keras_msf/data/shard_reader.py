@@ -1,0 +1,62 @@
+"""Reading any frame of a split from its TFRecord files, so that the order of training is ours to choose."""
+
+import struct
+from pathlib import Path
+
+import google_crc32c
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from keras_msf.data import examples
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Frame
+
+# A record is its length, that length's checksum, its content, and the content's checksum.
+_HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
+
+
+def _checksum(content: bytes) -> int:
+    crc = google_crc32c.value(content)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _damaged(shard: Path) -> InputError:
+    return InputError(f"The shard {shard} is damaged.", "Copy or prepare the records again.")
+
+
+def _places(shard: Path) -> list[tuple[int, int]]:
+    """Return each record's offset and length."""
+    places, offset, size = [], 0, shard.stat().st_size
+    with shard.open("rb", buffering=0) as file:
+        while offset < size:
+            file.seek(offset)
+            length, _ = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
+            places.append((offset + _HEADER.size, length))
+            offset += _HEADER.size + length + _CHECKSUM.size
+    if offset != size:
+        raise _damaged(shard)
+    return places
+
+
+class ShardReader:
+    def __init__(self, shards: list[Path], frames: int) -> None:
+        self._shards = shards
+        self._places = np.array([(i, *place) for i, shard in enumerate(shards) for place in _places(shard)], np.int64)
+        if len(self._places) != frames:
+            raise InputError(f"{shards[0].parent} has {len(self._places)} frames where its manifest says {frames}.")
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __getitem__(self, index: int) -> Frame:
+        number, offset, length = self._places[index].tolist()
+        shard = self._shards[number]
+        try:
+            with shard.open("rb") as file:
+                file.seek(offset)
+                record, (checksum,) = file.read(length), _CHECKSUM.unpack(file.read(_CHECKSUM.size))
+            if checksum == _checksum(record):
+                return examples.decode(record, f"A frame of {shard}")
+        except (OSError, struct.error, DecodeError, IndexError) as error:
+            raise _damaged(shard) from error
+        raise _damaged(shard)

@@ -1,0 +1,44 @@
+"""Batch norm that small batches cannot mislead."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_msf.layers.resampling import Tensor
+
+# Keras's 0.99 leaves the statistics stale for hundreds of steps, which is most of a short run.
+NORM_MOMENTUM = 0.9
+NORM_EPSILON = 1e-5
+LEAST_TRUSTED_BATCH = 4
+_MOST_GAIN, _MOST_SHIFT = 3.0, 5.0
+
+
+class Norm(keras.layers.BatchNormalization):
+    """Under 4 frames a batch, this is batch renormalisation (Ioffe, 2017), with batch norm's own weights.
+
+    So few frames are normalised much as one alone would be, and a network comes to rely on that. Renormalising
+    makes training compute what evaluation will, while gradients still pass through the batch's statistics.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{"momentum": NORM_MOMENTUM, "epsilon": NORM_EPSILON} | kwargs)
+        self.replicas = 1
+        """Over how many devices a batch is spread. They share its statistics."""
+
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        if not (training and self.trainable):
+            return super().call(inputs, training=False)
+        x = ops.cast(inputs, "float32")
+        mean, variance = ops.moments(x, (0, 1, 2), synchronized=self.replicas > 1)
+        small = ops.cast(ops.shape(x)[0] * self.replicas < LEAST_TRUSTED_BATCH, "float32")
+        scale, kept_scale = (ops.rsqrt(part + self.epsilon) for part in (variance, self.moving_variance))
+        offset = ops.stop_gradient(mean) - self.moving_mean
+        gain = 1 + small * ops.stop_gradient(ops.clip(kept_scale / scale, 1 / _MOST_GAIN, _MOST_GAIN) - 1)
+        shift = small * ops.stop_gradient(ops.clip(offset * kept_scale, -_MOST_SHIFT, _MOST_SHIFT))
+        # The spread between small batches is part of the data's.
+        rate = 1 - self.momentum
+        self.moving_variance.assign_add(rate * (ops.stop_gradient(variance) + small * offset**2 - self.moving_variance))
+        self.moving_mean.assign_add(rate * offset)
+        factor = scale * gain * self.gamma
+        return ops.cast(x * factor + (shift * self.gamma + self.beta - mean * factor), self.compute_dtype)

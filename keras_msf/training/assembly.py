@@ -1,0 +1,60 @@
+"""The compiled model that a recipe describes."""
+
+from typing import Any
+
+import keras
+
+from keras_msf.data.records import Records
+from keras_msf.models import NETWORKS, SegmentationNetwork
+from keras_msf.models.fine_tuning import adapt
+from keras_msf.models.loading import load_model
+from keras_msf.models.msfnet_dino import DinoNetwork
+from keras_msf.models.pretrained import BACKBONE_PREFIX
+from keras_msf.training.losses import SegmentationLoss
+from keras_msf.training.metrics import MeanAccuracy, MeanIoU, PixelAccuracy
+from keras_msf.training.ranger import Ranger
+from keras_msf.training.recipes import Recipe
+
+_SGD_MOMENTUM = 0.9
+
+
+def make_optimizer(recipe: Recipe) -> keras.optimizers.Optimizer:
+    shared: dict[str, Any] = {"gradient_accumulation_steps": recipe.accumulate if recipe.accumulate > 1 else None}
+    if recipe.optimizer == "sgd":
+        # The paper's decay goes through the momentum and Keras's does not; this gives the same pull.
+        decay = recipe.weight_decay / (1 - _SGD_MOMENTUM)
+        return keras.optimizers.SGD(recipe.learning_rate, _SGD_MOMENTUM, weight_decay=decay or None, **shared)
+    if recipe.optimizer == "adamw":
+        return keras.optimizers.AdamW(recipe.learning_rate, recipe.weight_decay, beta_2=recipe.beta_2, **shared)
+    scales = dict.fromkeys(("/norm/", "classifier/"), recipe.norm_rate)
+    if recipe.weights != "none":
+        scales[BACKBONE_PREFIX] = recipe.backbone_rate
+    return Ranger(
+        recipe.learning_rate,
+        beta_2=recipe.beta_2,
+        weight_decay=recipe.weight_decay or None,
+        rate_scales=scales,
+        **shared,
+    )
+
+
+def _new_network(recipe: Recipe, records: Records) -> SegmentationNetwork:
+    kind = NETWORKS[recipe.model]
+    options: dict[str, Any] = {"use_depth": records.has_depth} if issubclass(kind, DinoNetwork) else {}
+    options |= recipe.options
+    if recipe.init:
+        return adapt(load_model(recipe.init, compile=False), records.classes, size=recipe.size, **options)
+    options["weights"] = None if recipe.weights == "none" else recipe.weights
+    if recipe.backbone:
+        options |= {"backbone": recipe.backbone, "freeze_norm": recipe.freeze_norm and recipe.weights != "none"}
+    return kind(records.classes, recipe.size, **options)
+
+
+def compiled_model(recipe: Recipe, records: Records) -> SegmentationNetwork:
+    model = _new_network(recipe, records)
+    records.check_fits(model.info)
+    class_weights = [weight**recipe.class_weight_power for weight in records.class_weights]
+    metrics = [metric(records.classes) for metric in (MeanIoU, PixelAccuracy, MeanAccuracy)]
+    loss = SegmentationLoss(class_weights, overlap_weight=recipe.overlap_weight, label_smoothing=recipe.label_smoothing)
+    model.compile(make_optimizer(recipe), loss, metrics=metrics)
+    return model

@@ -1,0 +1,209 @@
+"""The callback that keeps a run directory, for `msf train` and for any `model.fit`."""
+
+import math
+import os
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+from filelock import FileLock, Timeout
+
+from keras_msf import progress, runs, storage
+from keras_msf.data.batches import Batches
+from keras_msf.data.records import Records
+from keras_msf.frames.errors import InputError
+from keras_msf.training import checkpoint, run_description
+from keras_msf.training.cluster import Cluster
+from keras_msf.training.interrupts import Interrupts
+from keras_msf.training.run_folder import RunFolder
+from keras_msf.training.schedule import BudgetSchedule
+
+_USAGE = "with msf.Run(FOLDER, records) as run: model.fit(**run.resume(train, val), epochs=N, callbacks=[run])"
+
+
+class Run(keras.callbacks.Callback):
+    """Keeps the best model, the history and a checkpoint in `folder`, and continues from that checkpoint.
+
+        with Run(folder, records) as run:
+            model.fit(**run.resume(train, val, schedule), epochs=10, callbacks=[schedule, run])
+
+    The block holds the folder's lock, and makes Ctrl-C save first. A checkpoint is also saved after each epoch, and
+    within one after `save_seconds`. `strategy` is the one that the model was built under.
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str], records: Records, strategy: Any = None, save_seconds: float = 600
+    ) -> None:
+        super().__init__()
+        records.check_can_train()
+        self.folder, self.records, self.cluster = Path(folder), records, Cluster(strategy)
+        self.recipe: dict[str, Any] | None = None
+        """What a later start must repeat. By default it is read from the model and the batches."""
+        self.keep_last = False
+        self._save_seconds = save_seconds
+        self._held: ExitStack | None = None
+        self._batches: tuple[Batches, ...] = ()
+        self._writer: RunFolder | None = None
+
+    def __enter__(self) -> Self:
+        storage.check_output_folder(self.folder, runs.DESCRIPTION)
+        self._interrupts = Interrupts()
+        with ExitStack() as held:
+            if self.cluster.is_chief:
+                try:
+                    held.enter_context(FileLock(self.folder / ".lock", timeout=0))
+                except Timeout as error:
+                    raise InputError(f"Another process is training in {self.folder}.") from error
+                storage.remove_staging_folders(self.folder)
+            self.state = checkpoint.read_state(self.folder / runs.CHECKPOINT)
+            # A start that failed before it saved anything left nothing to protect.
+            has_saved = self.state.steps or (self.folder / runs.HISTORY).exists()
+            self.earlier = runs.read_description(self.folder) if has_saved else None
+            if self.earlier and (self.folder / runs.HISTORY).exists() and not (self.folder / runs.MODEL).exists():
+                raise InputError(f"{self.folder} has lost its {runs.MODEL}. Put it back, or choose a new folder.")
+            held.enter_context(self._interrupts.installed())
+            self._held = held.pop_all()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._held:
+            self._held.close()
+        self._held = None
+        failures = [failure for batches in self._batches for failure in batches.failures]
+        if failures and isinstance(error, Exception):
+            raise failures[0] from None
+
+    def resume(
+        self, train: Batches, validation: Batches, schedule: BudgetSchedule | None = None, passes: int = 1
+    ) -> dict[str, Any]:
+        """Return the arguments that make `fit` go on from the step where this run stopped.
+
+        The batches come from `Records.batches` or a feature cache's. `passes` over `train` make one epoch of `fit`.
+        """
+        if not self._held or not all(isinstance(batches, Batches) for batches in (train, validation)):
+            raise InputError(f"Give batches from records.batches(SPLIT), and write: {_USAGE}")
+        self._batches, self._schedule, self._period = (train, validation), schedule, passes * len(train)
+        steps = self.state.steps
+        if self.cluster.mean([steps]) != [steps]:
+            raise InputError(f"The workers see different checkpoints. {self.folder} must be one shared folder.")
+        if schedule and schedule.seconds and self.cluster.has_peers:
+            raise InputError("Machines' clocks differ, so several cannot share a time limit. Give epochs or steps.")
+        if self.earlier and not train.is_seeded:
+            train.seed = self.earlier.get("seed", train.seed)
+        elif not train.is_seeded:
+            train.seed = round(self.cluster.mean([train.seed])[0])
+        if schedule and steps:
+            schedule.continue_from(steps, self.state.seconds, self.state.preparation)
+        self._started = time.monotonic() - (schedule.seconds_done if schedule else self.state.seconds)
+        return {
+            "x": self.cluster.feed(train, steps),
+            "steps_per_epoch": self._period,
+            "initial_epoch": self._first_epoch(),
+            "validation_data": self.cluster.feed(validation),
+            "shuffle": False,
+        }
+
+    def _first_epoch(self) -> int:
+        """A schedule may have ended the run within an epoch, and then `fit` must have none left."""
+        spent = self._schedule and self.state.steps and self._schedule.steps_done >= (self._schedule.steps or math.inf)
+        return sys.maxsize if spent else self.state.steps // self._period
+
+    @property
+    def epoch(self) -> int:
+        """Passes over the frames so far, the one under way included."""
+        return math.ceil(self.state.steps / len(self._batches[0]))
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        if not (self._held and self._batches):
+            raise InputError(f"A run needs its block and its arguments: {_USAGE}")
+        model, train = self.model, self._batches[0]
+        if getattr(getattr(model, "distribute_strategy", None), "num_replicas_in_sync", 1) != self.cluster.replicas:
+            raise InputError("The model and the run must have one strategy: msf.Run(FOLDER, records, strategy).")
+        recipe = self.recipe or run_description.recipe_of_fit(model, train, self._schedule) | {"seed": train.seed}
+        if self.earlier and not self.recipe:
+            run_description.check_same(self.folder, self.earlier, recipe, self.records)
+        if self.state.steps:
+            with self.cluster.scope():
+                checkpoint.restore(model, self.folder / runs.CHECKPOINT, self.state)
+        self.cluster.agree_on_overflow(model.optimizer)
+        if self.cluster.is_chief:
+            policy = model.dtype_policy.name
+            description = run_description.describe(recipe, self.records, train.seed, policy, self.cluster.replicas)
+            description["started"] = (self.earlier or {}).get("started", description["started"])
+            self._writer = RunFolder(self.folder, self.records, model, description)
+            if self.state.history:
+                self._writer.save_history(self.state)
+        self._saved_at, self._interrupts.holding = time.monotonic(), True
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._loss_before, self._cut_short = self.state.loss_sum, False
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self.state.steps += 1
+        self._refuse_unless_finite(math.isfinite(loss := float(logs["loss"])), f"The loss became {loss}")
+        self.state.loss_sum = self._loss_before + loss * (batch + 1)
+        if self.state.steps % self._period and not self.model.stop_training:
+            due = time.monotonic() - self._saved_at > self._save_seconds
+            stopping, saving = map(bool, self.cluster.mean([self._interrupts.wanted, due]))
+            if stopping or saving:
+                self._check_weights()
+                self._save(stopping)
+        elif batch + 1 < self._period and not self.model.stop_training:
+            # The only way to end a resumed epoch where it belongs. It is taken back before `fit` looks again.
+            self.model.stop_training = self._cut_short = True
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        if self._cut_short:
+            self.model.stop_training = False
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        state = self.state
+        self._check_weights()
+        epoch_steps = state.steps - (state.history[-1]["steps"] if state.history else 0)
+        row = {"epoch": self.epoch, "steps": state.steps, "seconds": round(time.monotonic() - self._started, 1)}
+        row |= {key: float(value) for key, value in logs.items()} | {"loss": state.loss_sum / epoch_steps}
+        key, sign = ("val_miou", 1) if "val_miou" in row else ("val_loss", -1)
+        self.is_best = self.keep_last or all(sign * row[key] > sign * earlier[key] for earlier in state.history)
+        state.history.append(row)
+        state.loss_sum = 0.0
+        if self._writer and self.is_best:
+            self._writer.save_best()
+        self._save(bool(self.cluster.mean([self._interrupts.wanted])[0]), with_history=True)
+        if self._schedule:
+            # A slow disk may have used the rest of the time.
+            self._schedule.stop_if_spent()
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._interrupts.holding = False
+        if self._writer:
+            self._writer.finish()
+        self.earlier = runs.read_description(self.folder)
+
+    def _refuse_unless_finite(self, finite: bool, what: str) -> None:
+        if not finite:
+            raise InputError(
+                f"{what} at step {self.state.steps}. {self.folder} keeps what it had saved before that. "
+                "Start a new run with a lower learning rate or, from float16, another precision."
+            )
+
+    def _check_weights(self) -> None:
+        """The last step may have ruined them, and the loss would show it only after they were saved."""
+        ruined = self._writer is not None and not self._writer.has_finite_weights()
+        self._refuse_unless_finite(not self.cluster.mean([ruined])[0], "The weights stopped being numbers")
+
+    def _save(self, stopping: bool, with_history: bool = False) -> None:
+        self.state.seconds = time.monotonic() - self._started
+        self.state.preparation = self._schedule.preparation if self._schedule else 0.0
+        if self._writer:
+            self._writer.save_checkpoint(self.state)
+            if with_history:
+                self._writer.save_history(self.state)
+        # No worker may leave while the chief is writing.
+        self.cluster.mean([0])
+        self._saved_at = time.monotonic()
+        if stopping:
+            progress.say(f"Saved at step {self.state.steps}. Start it the same way to resume.")
+            raise KeyboardInterrupt

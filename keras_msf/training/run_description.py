@@ -1,0 +1,67 @@
+"""`run.json`: what a run was started with, and the check that a later start is the same."""
+
+import json
+import platform
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+
+import keras_msf
+from keras_msf.data.batches import Batches
+from keras_msf.data.records import Records
+from keras_msf.frames.errors import InputError
+from keras_msf.runs import FORMAT_VERSION
+from keras_msf.training.schedule import BudgetSchedule
+
+
+def _settings_of(part: Any, *left_out: str) -> dict[str, Any]:
+    config = part.get_config() if hasattr(part, "get_config") else {}
+    kept = {key: value for key, value in config.items() if key not in ("name", *left_out)}
+    return {"class": getattr(part, "__name__", type(part).__name__), **kept}
+
+
+def recipe_of_fit(model: keras.Model, batches: Batches, schedule: BudgetSchedule | None) -> dict[str, Any]:
+    """Return what decides a `fit` that has no recipe. The rate is left out, as callbacks change it."""
+    parts = {
+        "network": _settings_of(model),
+        "optimizer": _settings_of(getattr(model.optimizer, "inner_optimizer", model.optimizer), "learning_rate"),
+        "loss": _settings_of(model.loss),
+        "batches": batches.settings,
+        "schedule": {key: getattr(schedule, key, None) for key in ("peak_rate", "steps", "seconds")},
+    }
+    return {f"{part} {key}": value for part, settings in parts.items() for key, value in settings.items()}
+
+
+def describe(recipe: dict[str, Any], records: Records, seed: int, precision: str, devices: int) -> dict[str, Any]:
+    backend = keras.config.backend()
+    versions = {name: sys.modules[name].__version__ for name in ("keras", backend, "numpy")}
+    return {
+        "format_version": FORMAT_VERSION,
+        "recipe": json.loads(json.dumps(recipe, default=str)),
+        "seed": seed,
+        "records": str(records.folder.resolve()),
+        "records_fingerprint": records.manifest.fingerprint,
+        "versions": {"keras_msf": keras_msf.__version__, "python": platform.python_version(), **versions},
+        "backend": backend,
+        "precision": precision,
+        "devices": devices,
+        "started": time.time(),
+        "finished": False,
+    }
+
+
+def check_same(run: Path, earlier: dict[str, Any], recipe: dict[str, Any], records: Records) -> None:
+    started, wanted = earlier["recipe"], json.loads(json.dumps(recipe, default=str))
+    if started.keys().isdisjoint(wanted):
+        changes = ["msf train" if "model" in started else "model.fit"]
+    else:
+        changes = [
+            f"{key} {started.get(key)}, not {value}" for key, value in wanted.items() if started.get(key) != value
+        ]
+    if earlier["records_fingerprint"] != records.manifest.fingerprint:
+        changes.append("other records")
+    if changes:
+        raise InputError(f"{run} was started with {'; '.join(changes)}. Start it the same way, or choose a new folder.")

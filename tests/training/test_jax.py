@@ -1,0 +1,78 @@
+"""Training on JAX in an environment that has no TensorFlow, and exporting the result with TensorFlow."""
+
+import json
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import keras_msf as msf
+from tests.support import ROOT, history, python
+
+EVERY_NETWORK = """
+import importlib.util, sys, keras, numpy as np, keras_msf as msf
+from keras_msf.models import dinov2
+
+assert importlib.util.find_spec("tensorflow") is None and keras.config.backend() == "jax"
+dinov2.WIDTHS["dinov2-small"] = dinov2.WIDTHS["dinov2-base"] = 64
+data = msf.Records(sys.argv[1])
+options = {"MSFNet": {"backbone": "resnet18"}}.get(sys.argv[2], {})
+model = getattr(msf, sys.argv[2])(data.classes, (56, 42), weights=None, **options)
+frames, labels = data.batches("train", 4, model.size, seed=0)[0]
+loss = msf.SegmentationLoss(data.class_weights, overlap_weight=1)
+model.compile(msf.Ranger(3e-3), loss, metrics=[msf.MeanIoU(data.classes)])
+losses = [model.train_on_batch(frames, labels)[0] for _ in range(12) if not model.reset_metrics()]
+assert losses[-1] < losses[0], losses
+model.save(sys.argv[3] + "/model.keras")
+np.savez(sys.argv[3] + "/frames.npz", logits=model.predict_on_batch(frames), **frames)
+"""
+
+
+@pytest.fixture(scope="module")
+def without_tensorflow(tmp_path_factory):
+    """Run Python on a copy of the installed packages from which TensorFlow's are missing."""
+    packages = tmp_path_factory.mktemp("packages")
+    for path in Path(sysconfig.get_path("purelib")).iterdir():
+        if not path.name.startswith(("tensorflow", "ai_edge_litert")):
+            (packages / path.name).symlink_to(path)
+
+    def run(*arguments):
+        done = python("-S", *arguments, PYTHONPATH=f"{ROOT}:{packages}", KERAS_BACKEND="jax")
+        assert done.returncode == 0, done.stderr
+        return done
+
+    if sys.platform == "win32":
+        pytest.skip("needs symbolic links")
+    return run
+
+
+@pytest.mark.parametrize("network", ["MSFNet", "RTSegNet", "SegNet", "MSFNetFast"])
+def test_each_network_learns_on_jax_and_computes_the_same_on_tensorflow(
+    network, without_tensorflow, small_records, tiny_encoder, tmp_path
+):
+    without_tensorflow("-c", EVERY_NETWORK, small_records.folder, network, tmp_path)
+    frames = dict(np.load(tmp_path / "frames.npz"))
+    wanted = frames.pop("logits")
+    found = msf.load_model(tmp_path / "model.keras", compile=False)(frames)
+    np.testing.assert_allclose(found, wanted, atol=1e-3 * np.abs(wanted).max())
+
+
+COMMAND = """
+import sys
+from keras_msf.models import dinov2
+from keras_msf.cli.main import main
+
+dinov2.WIDTHS["dinov2-small"] = 64
+main()
+"""
+
+
+def test_msf_train_on_jax_gives_a_run_that_exports(without_tensorflow, small_records, tiny_encoder, tmp_path):
+    settings = ("--size", "56x42", "--views", 1, "--steps", 70, "--precision", "mixed_bfloat16")
+    without_tensorflow("-c", COMMAND, "train", small_records.folder, "--out", tmp_path / "run", *settings)
+    assert json.loads((tmp_path / "run/run.json").read_text())["backend"] == "jax"
+    assert history(tmp_path / "run", "pixel_accuracy")[-1] > 0.7
+    report = msf.export_model(tmp_path / "run", tmp_path / "export", max_int8_loss=10)
+    assert report["files"]["model.tflite"]["agreement"] >= 0.999
