@@ -6,3 +6,4 @@ demo test lint:
 # Needs uv.
 lock:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -o requirements.lock
+	uv pip compile serving/robot-requirements.in --constraint requirements.lock --universal --python-version 3.11 --no-header --no-annotate -o serving/robot-requirements.txt

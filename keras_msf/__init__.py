@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from keras_msf.frames.classes import Classes as Classes
     from keras_msf.frames.errors import InputError as InputError
     from keras_msf.inference.evaluation import evaluate as evaluate
+    from keras_msf.inference.point_cloud import Intrinsics as Intrinsics
+    from keras_msf.inference.point_cloud import point_cloud as point_cloud
     from keras_msf.inference.segmenter import Segmenter as Segmenter
     from keras_msf.models import MSFNet as MSFNet
     from keras_msf.models import MSFNetFast as MSFNetFast
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from keras_msf.models.fine_tuning import adapt as adapt
     from keras_msf.models.loading import load_model as load_model
     from keras_msf.reports.inspection import inspect as inspect
+    from keras_msf.streams.newest import newest as newest
     from keras_msf.training.feature_cache import cache_features as cache_features
     from keras_msf.training.losses import SegmentationLoss as SegmentationLoss
     from keras_msf.training.metrics import MeanAccuracy as MeanAccuracy
@@ -39,6 +42,7 @@ _HOMES = {
     "BudgetSchedule": "training.schedule",
     "Classes": "frames.classes",
     "InputError": "frames.errors",
+    "Intrinsics": "inference.point_cloud",
     "MSFNet": "models",
     "MSFNetFast": "models",
     "MSFNetLarge": "models",
@@ -58,6 +62,8 @@ _HOMES = {
     "export_model": "export.exporter",
     "inspect": "reports.inspection",
     "load_model": "models.loading",
+    "newest": "streams.newest",
+    "point_cloud": "inference.point_cloud",
     "prepare": "data.preparing",
     "render_rooms": "data.rooms",
     "use_mixed_precision": "training.precision",

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from keras_msf import presets, progress, streams
-from keras_msf.cli.arguments import AnyModel, AsJson, DepthUnit, RecordsFolder, Threads, parse_scales
-from keras_msf.cli.quiet import silence_opencv, start_tensorflow
+from keras_msf.cli.arguments import AnyModel, AsJson, Delegate, DepthUnit, RecordsFolder, Threads, parse_scales
+from keras_msf.cli.quiet import silence_opencv, start_for
 from keras_msf.streams.stream import Request
 
 _MEANS = {
@@ -47,7 +47,7 @@ def evaluate(
     """Score a model at the labels' own resolution."""
     factors = parse_scales(scales)
 
-    start_tensorflow()
+    start_for(model)
     from keras_msf.data.records import Records
     from keras_msf.inference import evaluation
     from keras_msf.inference.segmenter import Segmenter
@@ -89,6 +89,7 @@ def predict(
         bool, Option("--assume-registered", help="Use a bag's depth though its camera_info or frame differs.")
     ] = False,
     threads: Threads = None,
+    delegate: Delegate = None,
 ) -> None:
     """Label images, video, a camera or a ROS bag, and draw the labels over them."""
     from keras_msf.inference import prediction
@@ -97,9 +98,8 @@ def predict(
     # Before the model, which is slow to load.
     streams.kind_of(source)
     silence_opencv()
-    if not model.lower().endswith(".tflite"):
-        start_tensorflow()
-    segmenter = Segmenter(model, threads=threads)
+    start_for(model)
+    segmenter = Segmenter(model, threads=threads, delegate=delegate)
     # A preset's card fixes the unit. Other models' cameras are unknown.
     integer_unit = "mm" if presets.find(model) and segmenter.info.uses_depth and depth and not depth_unit else None
     if integer_unit:

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from keras_msf import presets
-from keras_msf.cli.arguments import AnyModel, AsJson, Threads, parse_size
-from keras_msf.cli.quiet import start_tensorflow
+from keras_msf.cli.arguments import AnyModel, AsJson, Delegate, Threads, parse_size
+from keras_msf.cli.quiet import start_for
 
 NETWORKS = {
     "msfnet-fast": "DINOv2-S and a thin branch, RGB or RGB-D; real time on a CPU; the default",
@@ -38,6 +38,7 @@ def bench(
     ] = None,
     runs: Annotated[int, Option(min=1, help="Frames to time.")] = 100,
     threads: Threads = None,
+    delegate: Delegate = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure latency, frame in to labels out, and this process's peak memory."""
@@ -45,9 +46,8 @@ def bench(
     from keras_msf.inference.segmenter import Segmenter
 
     size = parse_size(frame_size)
-    if not model.lower().endswith(".tflite"):
-        start_tensorflow()
-    report = timing.bench(Segmenter(model, threads=threads), size, runs)
+    start_for(model)
+    report = timing.bench(Segmenter(model, threads=threads, delegate=delegate), size, runs)
     line = (
         "{frame_size[width]}x{frame_size[height]}: p50 {p50_ms:.1f} ms, p95 {p95_ms:.1f} ms, {fps:.1f} frames a second"
     )

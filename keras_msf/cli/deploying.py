@@ -41,7 +41,7 @@ def serve(
     name: Annotated[str, Option(help="The model's name in requests.")] = "msf",
     host: Annotated[str, Option(help="The address to listen on. There is no authentication.")] = "127.0.0.1",
 ) -> None:
-    """Serve the newest SavedModel version over TF Serving's gRPC API."""
+    """Serve the newest SavedModel version over TF Serving's gRPC API, and take up newer ones."""
     start_tensorflow()
     from keras_msf.inference.server import Server
 

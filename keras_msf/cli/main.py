@@ -37,3 +37,7 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(f"msf: {error}", file=sys.stderr)
         sys.exit(2)
+    except ModuleNotFoundError as error:
+        remedy = "A robot's installation runs .tflite files and servers only. For the rest, install with: pip install ."
+        print(f"msf: This needs {error.name}, which is not installed. {remedy}", file=sys.stderr)
+        sys.exit(2)

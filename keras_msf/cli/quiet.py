@@ -4,6 +4,8 @@ import os
 
 import cv2
 
+from keras_msf.inference.backends import needs_tensorflow
+
 
 def silence_opencv() -> None:
     """Our own messages say when a video or camera fails."""
@@ -31,3 +33,9 @@ def start_tensorflow() -> None:
         os.dup2(standard_error, 2)
         os.close(standard_error)
     tf.get_logger().setLevel("ERROR")
+
+
+def start_for(model: str) -> None:
+    """Start TensorFlow only for a model that needs it. A robot has none."""
+    if needs_tensorflow(model):
+        start_tensorflow()

@@ -41,7 +41,7 @@ class Batches(keras.utils.PyDataset):
         self.batch_size, self.drop_remainder = batch_size, drop_remainder
         self.is_seeded = seed is not None
         # Without a seed, `keras.utils.set_random_seed` decides.
-        self.seed = int(np.random.randint(2**31)) if seed is None else seed
+        self.seed = int(np.random.randint(2**31) if seed is None else seed)
         self.settings = settings | {"batch_size": batch_size, "drop_remainder": drop_remainder, "shuffle": shuffle}
         self.failures: list[InputError] = []
         """What went wrong in reading, which `tf.data` would bury in an error of its own."""
@@ -114,16 +114,3 @@ class Batches(keras.utils.PyDataset):
         length = len(self) if start is None else tf.data.INFINITE_CARDINALITY
         dataset = tf.data.Dataset.from_generator(generate, output_signature=specs)
         return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(1)
-
-
-class Endless(keras.utils.PyDataset):
-    """Every batch from step `start` on, for back ends without `tf.data`."""
-
-    num_batches = None
-
-    def __init__(self, batches: Batches, start: int) -> None:
-        super().__init__()
-        self._batches, self._start = batches, start
-
-    def __getitem__(self, index: int) -> Pair:
-        return self._batches.at(self._start + index)

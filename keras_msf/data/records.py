@@ -103,7 +103,7 @@ class Records:
             )
             return {"rgb": frame.rgb} | ({} if frame.depth is None else {"depth": frame.depth}), frame.labels
 
-        settings = {"size": target, "augmentation": changes}
+        settings = {"split": split, "size": target, "augmentation": changes}
         return Batches(read, len(reader), batch_size, seed, shuffle and split == "train", drop_remainder, settings)
 
     def dataset(self, split: str, *arguments: Any, **options: Any) -> Any:

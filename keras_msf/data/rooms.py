@@ -8,6 +8,7 @@ import numpy as np
 from keras_msf import progress, storage
 from keras_msf.frames.classes import Classes
 from keras_msf.frames.decoding import encode_png
+from keras_msf.frames.depth import to_millimetres
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Frame, Size
 
@@ -83,7 +84,7 @@ def render_rooms(out: str | os.PathLike[str], count: int = 240, size: tuple[int,
         names = []
         for seed in progress.track(range(count), "Rendering rooms", count):
             room = render_room(seed, Size(*size))
-            millimetres = np.rint(np.asarray(room.depth) * 1000).astype(np.uint16)
+            millimetres = to_millimetres(np.asarray(room.depth))
             for part, pixels in (("rgb", room.rgb), ("depth", millimetres), ("labels", room.labels)):
                 storage.write_bytes(staged / part / f"{room.name}.png", encode_png(pixels))
             names.append(room.name)

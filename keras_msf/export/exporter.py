@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 from keras_msf import presets, progress, runs, storage
 from keras_msf.data.records import Records
@@ -14,6 +15,7 @@ from keras_msf.data.rooms import render_room
 from keras_msf.export import verification
 from keras_msf.export.saved_model import write_saved_model
 from keras_msf.export.tflite import TFLiteWriter
+from keras_msf.export.warm_up import write_warm_up
 from keras_msf.frames.classes import VOID
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Frame, Size
@@ -28,6 +30,8 @@ from keras_msf.models.network import float32_policy
 
 FORMAT_VERSION = 1
 REPORT, FLOAT_FILE, INT8_FILE = "export.json", "model.tflite", "model_int8.tflite"
+# It also marks the folder as ours before there is a report.
+_LOCK = ".msf-export.lock"
 CALIBRATION_FRAMES, CHECK_FRAMES, RENDERED_FRAMES = 32, 48, 4
 
 
@@ -84,20 +88,41 @@ def _verify(
             verification.require_small_loss(name, check["miou_loss"], max_int8_loss)
         else:
             verification.require_agreement(name, check["agreement"], verification.LEAST_INT8_AGREEMENT)
-    encoded = verification.encoded_agreement(reference, SavedModelBackend(staging / SAVED_MODEL_FOLDER), frames[0])
-    verification.require_agreement("The encoded signature", encoded)
+    saved_model = SavedModelBackend(staging / SAVED_MODEL_FOLDER)
+    verification.require_agreement(
+        "The encoded signature", verification.encoded_agreement(reference, saved_model, frames[0])
+    )
+    write_warm_up(staging / SAVED_MODEL_FOLDER, saved_model, Size.of(frames[0].rgb))
     return checks
 
 
-def _put_in_place(staging: Path, out: Path) -> str:
-    """Return the new SavedModel version's path within `out`."""
-    base = out / SAVED_MODEL_FOLDER
-    base.mkdir(exist_ok=True)
-    version = (staging / SAVED_MODEL_FOLDER).rename(base / str(max(versions_in(base), default=0) + 1))
-    (staging / FLOAT_FILE).replace(out / FLOAT_FILE)
-    if (staging / INT8_FILE).exists():
-        (staging / INT8_FILE).replace(out / INT8_FILE)
-    return version.relative_to(out).as_posix()
+def _next_version(out: Path) -> int:
+    """A server would not reload a number that it has seen, so one that was deleted is not used again."""
+    earlier = storage.read_json(out / REPORT, FORMAT_VERSION)["files"] if (out / REPORT).exists() else ()
+    last = [int(Path(name).name) for name in earlier if name.startswith(f"{SAVED_MODEL_FOLDER}/")]
+    return max([0, *last, *versions_in(out / SAVED_MODEL_FOLDER)]) + 1
+
+
+def _put_in_place(staging: Path, out: Path, report: dict[str, Any]) -> None:
+    """Of two exports at once, each gets a version, and the later has the TFLite files and the report."""
+    with FileLock(out / _LOCK):
+        if (out / INT8_FILE).exists() and not (staging / INT8_FILE).exists():
+            raise _stale_int8(out)
+        version = f"{SAVED_MODEL_FOLDER}/{_next_version(out)}"
+        (out / SAVED_MODEL_FOLDER).mkdir(exist_ok=True)
+        (staging / SAVED_MODEL_FOLDER).rename(out / version)
+        for name in report["files"].keys() - {SAVED_MODEL_FOLDER}:
+            (staging / name).replace(out / name)
+        report["files"] = {
+            version if name == SAVED_MODEL_FOLDER else name: check for name, check in report["files"].items()
+        }
+        storage.write_json(out / REPORT, report)
+
+
+def _stale_int8(out: Path) -> InputError:
+    return verification.ExportError(
+        f"Without records, {out / INT8_FILE} would be left from another model. Give --records, or remove it."
+    )
 
 
 def export_model(
@@ -115,7 +140,8 @@ def export_model(
     """
     folder = Path(out)
     check_saved_model_path(folder)
-    storage.check_output_folder(folder, REPORT)
+    if not (folder / _LOCK).exists():
+        storage.check_output_folder(folder, REPORT)
     preset = presets.find(model)
     if records is not None:
         data: Records | None = records if isinstance(records, Records) else Records(records)
@@ -129,9 +155,7 @@ def export_model(
     if data:
         data.check_fits(network.info)
     elif (folder / INT8_FILE).exists() and not isinstance(network, DinoNetwork):
-        raise verification.ExportError(
-            f"Without records, {folder / INT8_FILE} would be left from another model. Give --records, or remove it."
-        )
+        raise _stale_int8(folder)
     usual_size = data.frame_size if data else preset.description["frame_size"] if preset else network.size
     camera = Size(*(frame_size or usual_size)).within_limit()
 
@@ -139,13 +163,12 @@ def export_model(
         names = _write_files(network, data, camera, staging)
         frames = _check_frames(data, camera)
         checks = _verify(network, staging, names, frames, max_int8_loss)
-        version = _put_in_place(staging, folder)
-    report = {
-        "format_version": FORMAT_VERSION,
-        "model": network.info.to_json(),
-        "frame_size": camera._asdict(),
-        "checked_on": {"source": "val" if data else "rendered rooms", "frames": len(frames)},
-        "files": {version if name == SAVED_MODEL_FOLDER else name: check for name, check in checks.items()},
-    }
-    storage.write_json(folder / REPORT, report)
+        report = {
+            "format_version": FORMAT_VERSION,
+            "model": network.info.to_json(),
+            "frame_size": camera._asdict(),
+            "checked_on": {"source": "val" if data else "rendered rooms", "frames": len(frames)},
+            "files": checks,
+        }
+        _put_in_place(staging, folder, report)
     return report

@@ -8,6 +8,7 @@ from PIL import Image
 
 from keras_msf import progress
 from keras_msf.frames.decoding import encode_png
+from keras_msf.frames.depth import to_millimetres
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Frame
 from keras_msf.frames.scores import Confusion
@@ -17,7 +18,6 @@ from keras_msf.inference.segmenter import Segmenter
 LEAST_AGREEMENT = 0.999
 # For frames without labels, on which a model may be unsure. It catches a broken file, not a small loss.
 LEAST_INT8_AGREEMENT = 0.85
-_LARGEST_MILLIMETRES = 65535
 
 
 class ExportError(InputError):
@@ -66,7 +66,7 @@ def encoded_agreement(reference: Segmenter, saved_model: SavedModelBackend, fram
     contents = {"rgb_bytes": [encode_png(frame.rgb)]} | ({"depth_bytes": [b""]} if reference.info.uses_depth else {})
     metres: Array | None = None
     if reference.info.uses_depth and frame.depth is not None:
-        millimetres = np.rint(frame.depth * 1000).clip(max=_LARGEST_MILLIMETRES).astype(np.uint16)
+        millimetres = to_millimetres(frame.depth)
         contents["depth_bytes"] = [encode_png(millimetres)]
         metres = millimetres.astype(np.float32) * np.float32(0.001)
     picture = saved_model.call("encoded", contents)["labels_bytes"][0]

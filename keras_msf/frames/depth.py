@@ -52,6 +52,11 @@ def to_metres(depth: Array, unit: DepthUnit | None) -> Array:
     return metres
 
 
+def to_millimetres(metres: Array) -> Array:
+    """Return what a 16-bit PNG can hold, which ends at 65.5 m."""
+    return np.rint(metres * 1000).clip(max=np.iinfo(np.uint16).max).astype(np.uint16)
+
+
 def likely_units(median_count: float) -> str:
     """Say which known units would make a scene of this median, and the likeliest first."""
     for nearest, farthest in (INDOOR_METRES, PLAUSIBLE_METRES):

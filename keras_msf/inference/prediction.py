@@ -44,7 +44,13 @@ def predict(
                 problems.append(InputError(f"{shot.name}: {error.fault}", error.remedy))
                 continue
             overlay = drawing.with_legend(result.overlay(), result.labels, result.classes)
-            pictures = {"labels": result.labels, "overlays": overlay, "confidence": result.confidence}
+            pictures = {"labels": result.labels, "overlays": overlay}
+            if result.confidence is not None:
+                pictures["confidence"] = result.confidence
+            elif confidence:
+                raise InputError(
+                    "A server that is sent JPEG or PNG gives no confidence. Leave out send= or --confidence."
+                )
             paths = {folder: out / folder / f"{shot.name}.png" for folder in folders}
             if not stream.shot_names:
                 check_replaceable(paths.values())

@@ -1,7 +1,9 @@
 """One call that labels a frame, for every form of a model."""
 
 import copy
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +19,13 @@ from keras_msf.inference.backends import open_backend
 
 @dataclass(frozen=True)
 class Result:
-    """`labels` and `confidence` are uint8 maps of the frame's size; a confidence of 255 is certain."""
+    """`labels` and `confidence` are uint8 maps of the frame's size; a confidence of 255 is certain.
+
+    A server that is sent JPEG or PNG gives no confidence.
+    """
 
     labels: Array
-    confidence: Array
+    confidence: Array | None
     rgb: Array
     classes: Classes
 
@@ -35,17 +40,23 @@ class Segmenter:
     `model` is a network, a preset, a run directory, a `.keras` file, an export directory, a SavedModel, a
     `.tflite` file or `grpc://HOST:PORT/NAME`. `depth_unit` is "mm", "m", "tum", "l515", "d405" or metres per
     count; without it, float depth is metres and integer depth is refused. OpenCV's frames need `channel_order="bgr"`.
+    `delegate`, for a `.tflite` file, is a library's path or what LiteRT's `load_delegate` returns.
     """
 
     def __init__(
-        self, model: Any, depth_unit: DepthUnit | None = None, channel_order: str = "rgb", threads: int | None = None
+        self,
+        model: Any,
+        depth_unit: DepthUnit | None = None,
+        channel_order: str = "rgb",
+        threads: int | None = None,
+        delegate: Any = None,
     ) -> None:
         self._channel_order = channel_order.lower()
         check_choice("channel order", self._channel_order, ("rgb", "bgr"))
         if threads is not None and threads < 1:
             raise InputError(f"threads must be at least 1; got {threads}.")
         self._depth_unit = None if depth_unit is None else metres_per_unit(depth_unit)
-        self._backend = open_backend(model, threads)
+        self._backend = open_backend(model, threads, delegate)
         self.info = self._backend.info
         self.classes = self.info.classes
         self.frame_size = self._backend.frame_size
@@ -64,13 +75,30 @@ class Segmenter:
         return twin
 
     def __call__(self, rgb: Array, depth: Array | None = None) -> Result:
+        return self.label(*self._own_copy(rgb, depth))
+
+    def stream(self, frames: Iterable[Array | tuple[Array, Array | None]], in_flight: int = 2) -> Iterator[Result]:
+        """Label `rgb` or `(rgb, depth)` frames in order, sending the next ones while a server works on the first."""
+        if in_flight < 1:
+            raise InputError(f"in_flight must be at least 1; got {in_flight}.")
+        pending: deque[Future[Result]] = deque()
+        with ThreadPoolExecutor(in_flight) as pool:
+            for frame in frames:
+                planes = frame if isinstance(frame, tuple) else (frame, None)
+                pending.append(pool.submit(self.label, *self._own_copy(*planes)))
+                while pending and (len(pending) >= in_flight or pending[0].done()):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def _own_copy(self, rgb: Array, depth: Array | None) -> tuple[Array, Array | None]:
         rgb = np.asarray(rgb)
         if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
             raise InputError(f"A frame is uint8 [height, width, 3]; got {rgb.dtype} {list(rgb.shape)}.")
         Size.of(rgb).within_limit()
         # A copy, because cameras reuse their buffers and the result keeps the frame.
         rgb = np.array(rgb[..., ::-1] if self._channel_order == "bgr" else rgb, order="C")
-        return self.label(rgb, self._metres(depth, rgb) if self.info.uses_depth else None)
+        return rgb, self._metres(depth, rgb) if self.info.uses_depth else None
 
     def _metres(self, depth: Array | None, rgb: Array) -> Array | None:
         if depth is None:
@@ -93,6 +121,5 @@ class Segmenter:
         if self.info.uses_depth:
             depth = np.zeros(taken[::-1], np.float32) if metres is None else resize_nearest(metres, taken)
             inputs["depth"] = depth[None]
-        outputs = self._backend.run(inputs)
-        labels, confidence = (resize_nearest(outputs[name][0], size) for name in ("labels", "confidence"))
-        return Result(labels, confidence, rgb, self.classes)
+        maps = {name: resize_nearest(output[0], size) for name, output in self._backend.run(inputs).items()}
+        return Result(maps["labels"], maps.get("confidence"), rgb, self.classes)

@@ -123,7 +123,7 @@ class DinoNetwork(SegmentationNetwork):
         fusion = FUSIONS[self.fusion](name=f"fusion_{level}")
         joined = fusion([x, ConvBlock(x.shape[-1], 1, activation=None, name=f"skip_{level}")(detail)])
         # There are no pretrained features here for a silent start to protect.
-        fusion.depth_scale.assign(ops.ones_like(fusion.depth_scale))
+        fusion.depth_scale.assign(ops.ones(fusion.depth_scale.shape))
         return ops.relu(joined)
 
     def _decode(self, tokens: Tensor, details: list[Tensor]) -> Tensor:

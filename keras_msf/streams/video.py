@@ -3,7 +3,7 @@
 import itertools
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -13,6 +13,7 @@ import cv2
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
 from keras_msf.progress import say
+from keras_msf.streams.newest import newest
 from keras_msf.streams.stream import DEFAULT_FPS, Shot, Stream
 
 SUFFIXES = frozenset({
@@ -92,7 +93,7 @@ def open_camera(index: int) -> Iterator[Stream]:
     with _opened(
         capture, f"Camera {index} cannot be opened. Check that it is plugged in, free, and yours to use."
     ) as fps:
-        capture.set(cv2.CAP_PROP_BUFFERSIZE, 1)
         # What a camera saw cannot be labelled again, so one recording must not replace another.
         name = f"camera{index}_{time.strftime('%Y%m%d-%H%M%S')}"
-        yield Stream(name, _camera_shots(capture, index, name), fps=fps, endless=True)
+        with closing(newest(_camera_shots(capture, index, name))) as shots:
+            yield Stream(name, shots, fps=fps, endless=True)

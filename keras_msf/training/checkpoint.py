@@ -22,6 +22,8 @@ class RunState:
     preparation: float = 0.0
     loss_sum: float = 0.0
     """Over the steps of an unfinished epoch."""
+    stopped: bool = False
+    """Whether a callback has ended the run."""
     seeds: list[list[int]] = field(default_factory=list)
 
 

@@ -1,5 +1,6 @@
 """Training on several devices or machines, through TensorFlow's strategies. Without one, all of it is trivial."""
 
+import itertools
 import json
 import os
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from typing import Any
 
 import keras
 
-from keras_msf.data.batches import Batches, Endless
+from keras_msf.data.batches import Batches
 from keras_msf.frames.errors import InputError
 
 
@@ -69,7 +70,7 @@ class Cluster:
     def feed(self, batches: Batches, start: int | None = None) -> Any:
         """Return what `fit` takes: one epoch or, from step `start`, them all. Each worker reads its own share."""
         if keras.config.backend() != "tensorflow":
-            return batches if start is None else Endless(batches, start)
+            return batches if start is None else (batches.at(step) for step in itertools.count(start))
         if self.replicas == 1:
             return batches.as_tf_dataset(start)
         if batches.batch_size % self.replicas:

@@ -77,7 +77,7 @@ class FeatureCache:
             inputs = {"tokens": row["counts"], "token_scales": row["scales"], "rgb": row["rgb"], "depth": row["depth"]}
             return inputs, row["labels"]
 
-        return Batches(read, len(views[0]), batch_size, seed, split == "train", drop_remainder, {"cached": True})
+        return Batches(read, len(views[0]), batch_size, seed, split == "train", drop_remainder, {"cached split": split})
 
     def dataset(self, split: str, *arguments: Any, **options: Any) -> Any:
         """Return `batches`, which takes the same arguments, as a `tf.data.Dataset`."""

@@ -12,7 +12,7 @@ from keras_msf.layers.convolution import register
 from keras_msf.layers.resampling import Tensor
 from keras_msf.training.losses import label_ids
 
-# JAX narrows int64 to int32, so each count is kept as two digits of this base.
+# JAX has no int64 by default, so each count is kept as two digits of this base.
 _BASE = 2**20
 
 
@@ -29,8 +29,9 @@ class ConfusionMetric(keras.metrics.Metric):
     def __init__(self, classes: ClassesLike, name: str | None = None) -> None:
         super().__init__(name=name or self.default_name, dtype="float32")
         self.classes = len(Classes.of(classes))
+        counts = "int32" if keras.config.backend() == "jax" else "int64"
         self.high, self.low = (
-            self.add_variable((self.classes, self.classes), "zeros", dtype="int64", name=digit)
+            self.add_variable((self.classes, self.classes), "zeros", dtype=counts, name=digit)
             for digit in ("high", "low")
         )
 

@@ -69,7 +69,9 @@ class Ranger(keras.optimizers.Optimizer):
         super().build(variables)
         self._momentums, self._velocities = self.add_optimizer_variables(variables, ["momentum", "velocity"])
         self._slow_weights = [
-            self.add_variable_from_reference(variable, "slow", lambda shape, dtype, start=variable: ops.copy(start))
+            self.add_variable_from_reference(
+                variable, "slow", lambda shape, dtype, start=variable: ops.copy(start.value)
+            )
             for variable in variables
         ]
         self._scales = [
@@ -113,9 +115,9 @@ class Ranger(keras.optimizers.Optimizer):
 
         self.assign_add(momentum, (gradient - momentum) * (1 - self.beta_1))
         self.assign_add(velocity, (gradient * gradient - velocity) * (1 - self.beta_2))
-        fast = variable - momentum * gain / (ops.sqrt(velocity) * spread + floor)
+        fast = variable - momentum * gain / (ops.sqrt(ops.convert_to_tensor(velocity)) * spread + floor)
         self.assign_add(slow, (fast - slow) * pull)
-        self.assign(variable, ops.where(syncing, slow, fast))
+        self.assign(variable, ops.where(syncing, ops.convert_to_tensor(slow), fast))
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {

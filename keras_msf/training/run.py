@@ -4,6 +4,7 @@ import math
 import os
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -21,14 +22,14 @@ from keras_msf.training.interrupts import Interrupts
 from keras_msf.training.run_folder import RunFolder
 from keras_msf.training.schedule import BudgetSchedule
 
-_USAGE = "with msf.Run(FOLDER, records) as run: model.fit(**run.resume(train, val), epochs=N, callbacks=[run])"
+_USAGE = "with msf.Run(FOLDER, records) as run: model.fit(**run.resume(train, val, callbacks), epochs=N)"
 
 
 class Run(keras.callbacks.Callback):
     """Keeps the best model, the history and a checkpoint in `folder`, and continues from that checkpoint.
 
         with Run(folder, records) as run:
-            model.fit(**run.resume(train, val, schedule), epochs=10, callbacks=[schedule, run])
+            model.fit(**run.resume(train, val, [schedule]), epochs=10)
 
     The block holds the folder's lock, and makes Ctrl-C save first. A checkpoint is also saved after each epoch, and
     within one after `save_seconds`. `strategy` is the one that the model was built under.
@@ -58,15 +59,18 @@ class Run(keras.callbacks.Callback):
                 except Timeout as error:
                     raise InputError(f"Another process is training in {self.folder}.") from error
                 storage.remove_staging_folders(self.folder)
-            self.state = checkpoint.read_state(self.folder / runs.CHECKPOINT)
-            # A start that failed before it saved anything left nothing to protect.
-            has_saved = self.state.steps or (self.folder / runs.HISTORY).exists()
-            self.earlier = runs.read_description(self.folder) if has_saved else None
-            if self.earlier and (self.folder / runs.HISTORY).exists() and not (self.folder / runs.MODEL).exists():
-                raise InputError(f"{self.folder} has lost its {runs.MODEL}. Put it back, or choose a new folder.")
+            self._read_folder()
             held.enter_context(self._interrupts.installed())
             self._held = held.pop_all()
         return self
+
+    def _read_folder(self) -> None:
+        self.state = checkpoint.read_state(self.folder / runs.CHECKPOINT)
+        has_history = (self.folder / runs.HISTORY).exists()
+        # A start that failed before it saved anything left nothing to protect.
+        self.earlier = runs.read_description(self.folder) if self.state.steps or has_history else None
+        if self.earlier and has_history and not (self.folder / runs.MODEL).exists():
+            raise InputError(f"{self.folder} has lost its {runs.MODEL}. Put it back, or choose a new folder.")
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if self._held:
@@ -77,16 +81,23 @@ class Run(keras.callbacks.Callback):
             raise failures[0] from None
 
     def resume(
-        self, train: Batches, validation: Batches, schedule: BudgetSchedule | None = None, passes: int = 1
+        self, train: Batches, validation: Batches, callbacks: Sequence[keras.callbacks.Callback] = (), passes: int = 1
     ) -> dict[str, Any]:
         """Return the arguments that make `fit` go on from the step where this run stopped.
 
         The batches come from `Records.batches` or a feature cache's. `passes` over `train` make one epoch of `fit`.
+        This run follows the other `callbacks`, and continues any `BudgetSchedule` among them.
         """
         if not self._held or not all(isinstance(batches, Batches) for batches in (train, validation)):
             raise InputError(f"Give batches from records.batches(SPLIT), and write: {_USAGE}")
+        schedule = next((callback for callback in callbacks if isinstance(callback, BudgetSchedule)), None)
         self._batches, self._schedule, self._period = (train, validation), schedule, passes * len(train)
+        self._read_folder()
         steps = self.state.steps
+        if self.earlier and not steps:
+            raise InputError(f"{self.folder} has results but no checkpoint to go on from. Choose a new folder.")
+        for batches in self._batches:
+            batches.failures.clear()
         if self.cluster.mean([steps]) != [steps]:
             raise InputError(f"The workers see different checkpoints. {self.folder} must be one shared folder.")
         if schedule and schedule.seconds and self.cluster.has_peers:
@@ -95,21 +106,18 @@ class Run(keras.callbacks.Callback):
             train.seed = self.earlier.get("seed", train.seed)
         elif not train.is_seeded:
             train.seed = round(self.cluster.mean([train.seed])[0])
-        if schedule and steps:
+        if schedule and (steps or schedule.steps_done):
             schedule.continue_from(steps, self.state.seconds, self.state.preparation)
         self._started = time.monotonic() - (schedule.seconds_done if schedule else self.state.seconds)
         return {
             "x": self.cluster.feed(train, steps),
             "steps_per_epoch": self._period,
-            "initial_epoch": self._first_epoch(),
+            "initial_epoch": sys.maxsize if self.state.stopped else steps // self._period,
+            "callbacks": [*callbacks, self],
+            "validation_freq": 1,
             "validation_data": self.cluster.feed(validation),
             "shuffle": False,
         }
-
-    def _first_epoch(self) -> int:
-        """A schedule may have ended the run within an epoch, and then `fit` must have none left."""
-        spent = self._schedule and self.state.steps and self._schedule.steps_done >= (self._schedule.steps or math.inf)
-        return sys.maxsize if spent else self.state.steps // self._period
 
     @property
     def epoch(self) -> int:
@@ -119,10 +127,12 @@ class Run(keras.callbacks.Callback):
     def on_train_begin(self, logs: Any = None) -> None:
         if not (self._held and self._batches):
             raise InputError(f"A run needs its block and its arguments: {_USAGE}")
-        model, train = self.model, self._batches[0]
+        model, (train, validation) = self.model, self._batches
         if getattr(getattr(model, "distribute_strategy", None), "num_replicas_in_sync", 1) != self.cluster.replicas:
             raise InputError("The model and the run must have one strategy: msf.Run(FOLDER, records, strategy).")
-        recipe = self.recipe or run_description.recipe_of_fit(model, train, self._schedule) | {"seed": train.seed}
+        if model.steps_per_execution != 1:
+            raise InputError("A run counts single steps. Compile without steps_per_execution.")
+        recipe = self.recipe or run_description.recipe_of_fit(model, train, validation, self._schedule, self.earlier)
         if self.earlier and not self.recipe:
             run_description.check_same(self.folder, self.earlier, recipe, self.records)
         if self.state.steps:
@@ -136,7 +146,7 @@ class Run(keras.callbacks.Callback):
             self._writer = RunFolder(self.folder, self.records, model, description)
             if self.state.history:
                 self._writer.save_history(self.state)
-        self._saved_at, self._interrupts.holding = time.monotonic(), True
+        self._saved_at, self._interrupts.holding, self._interrupts.wanted = time.monotonic(), True, False
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._loss_before, self._cut_short = self.state.loss_sum, False
@@ -166,9 +176,11 @@ class Run(keras.callbacks.Callback):
         row = {"epoch": self.epoch, "steps": state.steps, "seconds": round(time.monotonic() - self._started, 1)}
         row |= {key: float(value) for key, value in logs.items()} | {"loss": state.loss_sum / epoch_steps}
         key, sign = ("val_miou", 1) if "val_miou" in row else ("val_loss", -1)
-        self.is_best = self.keep_last or all(sign * row[key] > sign * earlier[key] for earlier in state.history)
+        self.is_best = self.keep_last or all(
+            sign * row[key] > sign * earlier[key] for earlier in state.history if key in earlier
+        )
         state.history.append(row)
-        state.loss_sum = 0.0
+        state.loss_sum, state.stopped = 0.0, bool(self.model.stop_training)
         if self._writer and self.is_best:
             self._writer.save_best()
         self._save(bool(self.cluster.mean([self._interrupts.wanted])[0]), with_history=True)
@@ -180,7 +192,6 @@ class Run(keras.callbacks.Callback):
         self._interrupts.holding = False
         if self._writer:
             self._writer.finish()
-        self.earlier = runs.read_description(self.folder)
 
     def _refuse_unless_finite(self, finite: bool, what: str) -> None:
         if not finite:
@@ -205,5 +216,6 @@ class Run(keras.callbacks.Callback):
         self.cluster.mean([0])
         self._saved_at = time.monotonic()
         if stopping:
+            self._interrupts.holding = False
             progress.say(f"Saved at step {self.state.steps}. Start it the same way to resume.")
             raise KeyboardInterrupt

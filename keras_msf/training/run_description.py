@@ -17,19 +17,32 @@ from keras_msf.runs import FORMAT_VERSION
 from keras_msf.training.schedule import BudgetSchedule
 
 
-def _settings_of(part: Any, *left_out: str) -> dict[str, Any]:
+def _settings_of(part: Any) -> dict[str, Any]:
     config = part.get_config() if hasattr(part, "get_config") else {}
-    kept = {key: value for key, value in config.items() if key not in ("name", *left_out)}
+    kept = {key: value for key, value in config.items() if key != "name"}
     return {"class": getattr(part, "__name__", type(part).__name__), **kept}
 
 
-def recipe_of_fit(model: keras.Model, batches: Batches, schedule: BudgetSchedule | None) -> dict[str, Any]:
-    """Return what decides a `fit` that has no recipe. The rate is left out, as callbacks change it."""
+def recipe_of_fit(
+    model: keras.Model,
+    train: Batches,
+    validation: Batches,
+    schedule: BudgetSchedule | None,
+    earlier: dict[str, Any] | None,
+) -> dict[str, Any]:
+    """Return what decides a `fit` that has no recipe."""
+    optimizer = _settings_of(getattr(model.optimizer, "inner_optimizer", model.optimizer))
+    if schedule:
+        del optimizer["learning_rate"]
+    elif earlier and int(model.optimizer.iterations):
+        # Callbacks may have changed the rate since this optimiser started.
+        optimizer["learning_rate"] = earlier["recipe"].get("optimizer learning_rate")
     parts = {
-        "network": _settings_of(model),
-        "optimizer": _settings_of(getattr(model.optimizer, "inner_optimizer", model.optimizer), "learning_rate"),
+        "network": _settings_of(model) | {"trainable weights": len(model.trainable_weights)},
+        "optimizer": optimizer,
         "loss": _settings_of(model.loss),
-        "batches": batches.settings,
+        "train": train.settings | {"seed": train.seed},
+        "validation": validation.settings,
         "schedule": {key: getattr(schedule, key, None) for key in ("peak_rate", "steps", "seconds")},
     }
     return {f"{part} {key}": value for part, settings in parts.items() for key, value in settings.items()}
@@ -55,7 +68,7 @@ def describe(recipe: dict[str, Any], records: Records, seed: int, precision: str
 
 def check_same(run: Path, earlier: dict[str, Any], recipe: dict[str, Any], records: Records) -> None:
     started, wanted = earlier["recipe"], json.loads(json.dumps(recipe, default=str))
-    if started.keys().isdisjoint(wanted):
+    if ("model" in started) != ("model" in wanted):
         changes = ["msf train" if "model" in started else "model.fit"]
     else:
         changes = [

@@ -116,12 +116,14 @@ def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
     limits = ((recipe.steps or 0) * recipe.accumulate, (recipe.epochs or 0) * len(train))
     schedule = BudgetSchedule(recipe.learning_rate, min(filter(None, limits), default=None), recipe.time_limit)
     schedule.continue_from(0, preparation, preparation)
-    arguments = run.resume(train, validation, schedule, math.ceil(_LEAST_CACHED_STEPS / len(train)) if features else 1)
+    passes = math.ceil(_LEAST_CACHED_STEPS / len(train)) if features else 1
+    arguments = run.resume(train, validation, [schedule], passes)
+    arguments["callbacks"].append(_Progress(run, schedule))
     action = f"Resuming at step {run.state.steps}:" if run.state.steps else "Training"
     place = f" on {cluster.replicas} devices" * (cluster.replicas > 1)
     progress.say(f"{action} {recipe.model} at {recipe.size} in {policy}{place}. The first step compiles, and is slow.")
     # The schedule stops it.
-    model.fit(**arguments, epochs=sys.maxsize, callbacks=[schedule, run, _Progress(run, schedule)], verbose=0)
+    model.fit(**arguments, epochs=sys.maxsize, verbose=0)
 
 
 def _has_finished(run: Run, recipe: Recipe) -> bool:

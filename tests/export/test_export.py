@@ -1,12 +1,15 @@
 import io
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from PIL import Image
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow_serving.apis import prediction_log_pb2
 
 import keras_msf as msf
 from benchmarks.deployment import outside_xnnpack
@@ -115,7 +118,7 @@ def test_batch_norm_is_folded_out_of_the_saved_model(demo):
 
 def test_without_records_a_new_version_is_added_and_int8_is_skipped(tmp_path, capsys):
     (tmp_path / "saved_model" / "9").mkdir(parents=True)
-    (tmp_path / "export.json").write_text("{}")
+    (tmp_path / "export.json").write_text('{"format_version": 1, "files": {"saved_model/8": {}}}')
     network = msf.SegNet(3, (40, 32), weights=None)
     report = msf.export_model(network, tmp_path, frame_size=(51, 33))
     assert list(report["files"]) == ["saved_model/10", "model.tflite"]
@@ -182,3 +185,40 @@ def test_a_saved_model_that_does_more_than_compute_is_refused(operation, name, t
     tf.saved_model.save(tf.Module(), str(tmp_path), signatures={"info": info})
     with pytest.raises(msf.InputError, match=name):
         check_operations(tmp_path)
+
+
+def test_warm_up_covers_every_signature_and_default_attributes_are_stripped(demo, saved_model):
+    folder = demo / "export/saved_model/1"
+    records = tf.data.TFRecordDataset(str(folder / "assets.extra/tf_serving_warmup_requests")).as_numpy_iterator()
+    requests = [prediction_log_pb2.PredictionLog.FromString(record).predict_log.request for record in records]
+    sent = {request.model_spec.signature_name: set(request.inputs) for request in requests}
+    assert sent == {name: set(signature.inputs) for name, signature in saved_model.signatures.items()}
+    (graph,) = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
+    convolutions = [node for f in graph.graph_def.library.function for node in f.node_def if node.op == "Conv2D"]
+    assert graph.meta_info_def.stripped_default_attrs
+    assert {"use_cudnn_on_gpu" in node.attr for node in convolutions} == {False}
+
+
+def test_a_frames_answer_does_not_depend_on_its_batch(saved_model):
+    frames = random_frames(3, 40, 56)
+    together = saved_model.run(frames)["confidence"].astype(int)
+    alone = saved_model.run({name: planes[1:2] for name, planes in frames.items()})["confidence"]
+    assert np.abs(together[1:2] - alone).max() <= 1
+
+
+def test_exports_at_once_each_get_a_version_and_none_is_used_again(tmp_path):
+    def put(number):
+        (staging := tmp_path / f".staging{number}").joinpath("saved_model").mkdir(parents=True)
+        for name in ("saved_model/which", "model.tflite"):
+            (staging / name).write_text(str(number))
+        exporter._put_in_place(
+            staging, tmp_path, {"format_version": 1, "files": {"saved_model": {}, "model.tflite": {}}}
+        )
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(put, range(8)))
+    contents = [(tmp_path / f"saved_model/{version}/which").read_text() for version in range(1, 9)]
+    assert (sorted(contents), (tmp_path / "model.tflite").read_text()) == (list("01234567"), contents[-1])
+    shutil.rmtree(tmp_path / "saved_model/8")
+    put(8)
+    assert list(json.loads((tmp_path / "export.json").read_text())["files"]) == ["saved_model/9", "model.tflite"]

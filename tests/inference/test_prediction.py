@@ -1,3 +1,4 @@
+import itertools
 import re
 from pathlib import Path
 from unittest import mock
@@ -96,11 +97,17 @@ def camera():
 
 
 def test_ctrl_c_ends_a_camera_and_keeps_the_video(camera, tmp_path):
-    camera.return_value.read.side_effect = [(True, plain(RED[::-1])), (True, plain(BLUE[::-1])), KeyboardInterrupt]
-    _, video = run(2, tmp_path, video=True)
+    def interrupt_the_third(rgb, _):
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        return rgb.argmax(-1)
+
+    calls = itertools.count()
+    camera.return_value.read.return_value = True, plain(BLUE[::-1])
+    _, video = run(2, tmp_path, interrupt_the_third, video=True)
     camera.assert_called_once_with(2)
     camera.return_value.release.assert_called_once()
-    assert list(labels_in(tmp_path).values()) == [0, 2]
+    assert list(labels_in(tmp_path).values()) == [2, 2]
     assert b"moov" in video.read_bytes()
 
 

@@ -1,97 +1,104 @@
-"""The server as a client written for TF Serving sees it."""
+"""What the embedded server adds to the contract: limits, and changing versions."""
+
+import shutil
+import time
 
 import grpc
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow_serving.apis import (
-    get_model_metadata_pb2,
-    get_model_status_pb2,
-    model_service_pb2_grpc,
-    predict_pb2,
-    prediction_service_pb2_grpc,
-)
+from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
 import keras_msf as msf
+from benchmarks import serving_load
+from keras_msf.export.saved_model import write_saved_model
+from keras_msf.frames.decoding import encode_png
+from keras_msf.inference import model_watcher
 from keras_msf.inference.server import Server
+from tests.support import perturb, photo
+from tests.tiny import Tiny
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    """Two SavedModels that label differently, and one of other classes."""
+    folder = tmp_path_factory.mktemp("models")
+    for seed, (name, classes) in enumerate({"first": 5, "second": 5, "other": 4}.items()):
+        perturb(network := Tiny(classes), seed)
+        write_saved_model(network, folder / name)
+    return folder
 
 
 @pytest.fixture
-def channel(server):
-    with grpc.insecure_channel(server.address) as opened:
-        yield opened
+def running(models, tmp_path, monkeypatch):
+    monkeypatch.setattr(model_watcher, "_POLL_SECONDS", 0.05)
+    shutil.copytree(models / "first", tmp_path / "1")
+    with Server(tmp_path, port=0) as server:
+        yield server
 
 
-@pytest.fixture
-def stub(channel):
-    return prediction_service_pb2_grpc.PredictionServiceStub(channel)
-
-
-def request_for(room, spec=None, inputs=None, **fields):
-    tensors = {"rgb": room.rgb[None], "depth": room.depth[None]} | (inputs or {})
-    protos = {name: tf.make_tensor_proto(value) for name, value in tensors.items() if value is not None}
-    return predict_pb2.PredictRequest(model_spec={"name": "msf"} | (spec or {}), inputs=protos, **fields)
-
-
-def test_predict_names_the_version_and_honours_the_filter(stub, room, keras_segmenter):
-    response = stub.Predict(request_for(room, output_filter=["labels"]))
-    assert (response.model_spec.version.value, response.model_spec.signature_name) == (1, "serving_default")
-    assert list(response.outputs) == ["labels"]
-    wanted = keras_segmenter(room.rgb, room.depth).labels
-    assert np.mean(tf.make_ndarray(response.outputs["labels"]) == wanted) >= 0.999
+def wait_for(condition):
+    for _ in range(1200):
+        if condition():
+            return
+        time.sleep(0.05)
+    pytest.fail("It never happened.")
 
 
 @pytest.mark.parametrize(
-    ("fault", "code"),
+    ("signature", "name", "tensor", "message"),
     [
-        ({"spec": {"name": "other"}}, "NOT_FOUND"),
-        ({"spec": {"version": {"value": 2}}}, "NOT_FOUND"),
-        ({"spec": {"name": ""}}, "INVALID_ARGUMENT"),
-        ({"spec": {"version_label": "stable"}}, "INVALID_ARGUMENT"),
-        ({"spec": {"signature_name": "other"}}, "FAILED_PRECONDITION"),
-        ({"inputs": {"depth": None}}, "INVALID_ARGUMENT"),
-        ({"inputs": {"extra": 1}}, "INVALID_ARGUMENT"),
-        ({"inputs": {"depth": np.ones((1, 120, 160), "float64")}}, "INVALID_ARGUMENT"),
-        ({"inputs": {"depth": np.ones((1, 60, 80), "float32")}}, "INVALID_ARGUMENT"),
-        ({"inputs": {"rgb": np.ones((120, 160, 3), "uint8")}}, "INVALID_ARGUMENT"),
-        ({"output_filter": ["logits"]}, "INVALID_ARGUMENT"),
-        ({"output_filter": ["labels", "labels"]}, "INVALID_ARGUMENT"),
+        ("", "rgb", tf.make_tensor_proto(1, "uint8", (1, 6000, 6000, 3)), "over the limit"),
+        ("", "rgb", tf.make_tensor_proto(np.ones((1, 0, 4, 3), "uint8")), "not be empty"),
+        ("", "rgb", tf.make_tensor_proto(np.ones((4, 4, 3), "uint8")), "must have shape"),
+        ("info", "index", tf.make_tensor_proto(0, "int32", (10**7,)), "over the limit"),
+        (
+            "encoded",
+            "rgb_bytes",
+            tf.make_tensor_proto([encode_png(np.zeros((4000, 4000), bool))] * 2),
+            "over the limit",
+        ),
+        ("encoded", "rgb_bytes", tf.make_tensor_proto(b"one for all", shape=(64,)), "one file for each"),
     ],
 )
-def test_faults_get_tf_servings_status_codes(stub, room, fault, code):
-    with pytest.raises(grpc.RpcError) as refusal:
-        stub.Predict(request_for(room, **fault))
-    assert refusal.value.code().name == code
+def test_a_small_request_cannot_ask_for_much(running, signature, name, tensor, message):
+    request = predict_pb2.PredictRequest(model_spec={"name": "msf", "signature_name": signature}, inputs={name: tensor})
+    with grpc.insecure_channel(running.address) as channel, pytest.raises(grpc.RpcError, match=message) as refusal:
+        prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(request)
+    assert refusal.value.code().name == "INVALID_ARGUMENT"
 
 
-def test_a_small_request_cannot_ask_for_a_huge_tensor(stub, room):
-    request = request_for(room)
-    request.inputs["depth"].CopyFrom(tf.make_tensor_proto(1.0, shape=(1, 6000, 6000)))
-    with pytest.raises(grpc.RpcError, match="over the limit"):
-        stub.Predict(request)
-
-
-def test_metadata_and_status(stub, channel):
-    request = get_model_metadata_pb2.GetModelMetadataRequest(model_spec={"name": "msf"})
-    with pytest.raises(grpc.RpcError, match="INVALID_ARGUMENT"):
-        stub.GetModelMetadata(request)
-    request.metadata_field.append("signature_def")
-    signatures = get_model_metadata_pb2.SignatureDefMap()
-    stub.GetModelMetadata(request).metadata["signature_def"].Unpack(signatures)
-    assert set(signatures.signature_def) == {"serving_default", "encoded", "info"}
-
-    ask = get_model_status_pb2.GetModelStatusRequest(model_spec={"name": "msf"})
-    (status,) = model_service_pb2_grpc.ModelServiceStub(channel).GetModelStatus(ask).model_version_status
-    assert (status.version, status.state) == (1, 30)
-
-
-def test_listens_on_loopback_and_never_shares_a_port(server, demo):
-    host, port = server.address.split(":")
+def test_listens_on_loopback_and_never_shares_a_port(running, tmp_path):
+    host, port = running.address.split(":")
     assert host == "127.0.0.1"
     with pytest.raises(msf.InputError, match="Cannot listen"):
-        Server(demo / "export", int(port))
+        Server(tmp_path, int(port))
 
 
-def test_the_client_reports_a_wrong_name(server):
-    with pytest.raises(ConnectionError, match="NOT_FOUND"):
-        msf.Segmenter(f"grpc://{server.address}/other")
+def test_a_half_copied_version_waits_until_it_is_whole(running, models, tmp_path, capsys):
+    segmenter, rgb = msf.Segmenter(running.url), photo(0, 36, 48)
+    first, second = (msf.Segmenter(models / name)(rgb).confidence for name in ("first", "second"))
+    assert (first != second).any()
+    shutil.copytree(models / "second", tmp_path / "2", ignore=shutil.ignore_patterns("variables.*"))
+    wait_for(lambda: "Version 2 is passed over" in capsys.readouterr().err)
+    np.testing.assert_array_equal(segmenter(rgb).confidence, first)
+    shutil.copytree(models / "second/variables", tmp_path / "2/variables", dirs_exist_ok=True)
+    wait_for(lambda: running.version == 2)
+    np.testing.assert_array_equal(segmenter(rgb).confidence, second)
+    shutil.rmtree(tmp_path / "2")
+    wait_for(lambda: running.version == 1)
+
+
+def test_a_client_never_misnames_a_new_versions_classes(running, models, tmp_path):
+    segmenter = msf.Segmenter(running.url)
+    shutil.copytree(models / "other", tmp_path / "2")
+    wait_for(lambda: running.version == 2)
+    with pytest.raises(ConnectionError, match=r"Version 2 .* has other classes"):
+        segmenter(photo(0))
+    assert len(msf.Segmenter(running.url).classes) == 4
+
+
+def test_no_answer_is_lost_or_wrong_under_load_and_a_swap(models):
+    report = serving_load.run(models / "first", models / "second", requests=240, size=(48, 36))
+    assert (report["faults"], report["answers"], report["malformed"]) == ([], 240, 24)
+    assert report["versions"] == [1, 2]

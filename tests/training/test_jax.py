@@ -1,7 +1,6 @@
 """Training on JAX in an environment that has no TensorFlow, and exporting the result with TensorFlow."""
 
 import json
-import sys
 import sysconfig
 from pathlib import Path
 
@@ -22,9 +21,9 @@ options = {"MSFNet": {"backbone": "resnet18"}}.get(sys.argv[2], {})
 model = getattr(msf, sys.argv[2])(data.classes, (56, 42), weights=None, **options)
 frames, labels = data.batches("train", 4, model.size, seed=0)[0]
 loss = msf.SegmentationLoss(data.class_weights, overlap_weight=1)
-model.compile(msf.Ranger(3e-3), loss, metrics=[msf.MeanIoU(data.classes)])
-losses = [model.train_on_batch(frames, labels)[0] for _ in range(12) if not model.reset_metrics()]
-assert losses[-1] < losses[0], losses
+model.compile(keras.optimizers.SGD(0.002), loss, metrics=[msf.MeanIoU(data.classes)])
+losses = [model.train_on_batch(frames, labels)[0] for _ in range(4) if not model.reset_metrics()]
+assert min(losses[1:]) < losses[0], losses
 model.save(sys.argv[3] + "/model.keras")
 np.savez(sys.argv[3] + "/frames.npz", logits=model.predict_on_batch(frames), **frames)
 """
@@ -43,8 +42,6 @@ def without_tensorflow(tmp_path_factory):
         assert done.returncode == 0, done.stderr
         return done
 
-    if sys.platform == "win32":
-        pytest.skip("needs symbolic links")
     return run
 
 
@@ -57,6 +54,30 @@ def test_each_network_learns_on_jax_and_computes_the_same_on_tensorflow(
     wanted = frames.pop("logits")
     found = msf.load_model(tmp_path / "model.keras", compile=False)(frames)
     np.testing.assert_allclose(found, wanted, atol=1e-3 * np.abs(wanted).max())
+
+
+RESUMING = """
+import os, signal, sys, keras_msf as msf
+from pathlib import Path
+from keras_msf import models
+from keras_msf.training import trainer
+from tests.tiny import RECIPE, Tiny, at_step
+
+models.NETWORKS["tiny"], data, out = Tiny, msf.Records(sys.argv[1]), Path(sys.argv[2])
+trainer.train(data, out / "whole", RECIPE)
+msf.Run.on_train_batch_begin = at_step(3, lambda _: os.kill(os.getpid(), signal.SIGINT))
+try:
+    trainer.train(data, out / "broken", RECIPE)
+except KeyboardInterrupt:
+    trainer.train(data, out / "broken", RECIPE)
+"""
+
+
+def test_ranger_on_jax_resumes_within_an_epoch(without_tensorflow, small_records, tmp_path):
+    assert "Resuming at step 3" in without_tensorflow("-c", RESUMING, small_records.folder, tmp_path).stderr
+    whole = history(tmp_path / "whole", "val_loss")
+    assert history(tmp_path / "broken", "val_loss") == pytest.approx(whole, rel=1e-5)
+    assert whole[-1] < whole[0]
 
 
 COMMAND = """

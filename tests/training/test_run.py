@@ -27,7 +27,7 @@ def fit(small_records):
         train, val = small_records.batches("train", 2, seed=seed), small_records.batches("val")
         schedule = msf.BudgetSchedule(rate, steps=15)
         with msf.Run(folder, small_records, **options) as run:
-            model.fit(**run.resume(train, val, schedule), epochs=epochs, callbacks=[schedule, *extra, run], verbose=0)
+            model.fit(**run.resume(train, val, [schedule, *extra]), epochs=epochs, verbose=0)
         return model
 
     return run_cell
@@ -95,7 +95,7 @@ def test_a_resumed_run_keeps_its_best_model_and_its_unstated_seed(fit, tmp_path)
     fit(tmp_path / "run", seed=None, epochs=1, extra=[Scores()])
     best, description = (tmp_path / "run/model.keras").read_bytes(), json.loads((tmp_path / "run/run.json").read_text())
     (tmp_path / "run/run.json").write_text(
-        json.dumps(description | {"seed": 7, "recipe": description["recipe"] | {"seed": 7}})
+        json.dumps(description | {"seed": 7, "recipe": description["recipe"] | {"train seed": 7}})
     )
     fit(tmp_path / "run", seed=None, extra=[Scores()])
     assert (history(tmp_path / "run", "val_miou"), (tmp_path / "run/model.keras").read_bytes()) == (
@@ -141,3 +141,26 @@ def test_a_fault_stops_the_run_and_keeps_the_last_good_checkpoint(fit, tmp_path,
 def test_a_run_without_its_block_shows_how(small_records, tmp_path):
     with pytest.raises(msf.InputError, match=r"with msf\.Run"):
         msf.Run(tmp_path / "run", small_records).on_train_begin()
+
+
+def test_a_run_that_a_callback_ended_stays_ended_and_its_results_stay(fit, tmp_path):
+    for _ in range(2):
+        fit(tmp_path / "run", extra=[keras.callbacks.EarlyStopping(min_delta=9)])
+        assert history(tmp_path / "run", "steps") == [5, 10]
+    (tmp_path / "run/checkpoint.keras").unlink()
+    with pytest.raises(msf.InputError, match="no checkpoint"):
+        fit(tmp_path / "run")
+
+
+def test_another_learning_rate_is_refused_rather_than_ignored(small_records, tmp_path):
+    def run_cell(rate, **options):
+        model = Tiny(small_records.classes)
+        model.compile(keras.optimizers.SGD(rate), msf.SegmentationLoss(), **options)
+        with msf.Run(tmp_path / "run", small_records) as run:
+            model.fit(**run.resume(small_records.batches("train"), small_records.batches("val")), verbose=0)
+
+    run_cell(0.5)
+    with pytest.raises(msf.InputError, match=r"learning_rate 0\.5, not 0\.25"):
+        run_cell(0.25)
+    with pytest.raises(msf.InputError, match="without steps_per_execution"):
+        run_cell(0.5, steps_per_execution=2)

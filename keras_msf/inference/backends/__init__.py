@@ -20,8 +20,22 @@ class Backend(Protocol):
         """Answer the `serving_default` signature for a batch of one."""
 
 
-def open_backend(model: Any, threads: int | None) -> Backend:
-    if isinstance(model, str) and model.startswith("grpc://"):
+def _is_address(model: Any) -> bool:
+    return isinstance(model, str) and model.startswith(("grpc://", "grpcs://"))
+
+
+def _is_tflite(model: Any) -> bool:
+    return isinstance(model, str | os.PathLike) and str(model).lower().endswith(".tflite") and not _is_address(model)
+
+
+def needs_tensorflow(model: Any) -> bool:
+    return not (_is_address(model) or _is_tflite(model))
+
+
+def open_backend(model: Any, threads: int | None, delegate: Any = None) -> Backend:
+    if delegate is not None and not _is_tflite(model):
+        raise InputError("A delegate speeds up a .tflite file. Give one, or leave the delegate out.")
+    if _is_address(model):
         from keras_msf.inference.backends.grpc_client import GrpcBackend
 
         return GrpcBackend(model)
@@ -32,10 +46,10 @@ def open_backend(model: Any, threads: int | None) -> Backend:
                 f"There is no model at {model}. Give a preset (see msf models), run directory, .keras file, "
                 "export directory, SavedModel, .tflite file or grpc://HOST:PORT/NAME."
             )
-        if path.suffix.lower() == ".tflite":
+        if _is_tflite(path):
             from keras_msf.inference.backends.litert import LiteRTBackend
 
-            return LiteRTBackend(path, threads)
+            return LiteRTBackend(path, threads, delegate)
         if saved_model := find_saved_model(path):
             from keras_msf.inference.backends.saved_model import SavedModelBackend
 

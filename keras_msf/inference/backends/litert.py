@@ -5,8 +5,9 @@ import os
 import threading
 import zipfile
 from pathlib import Path
+from typing import Any
 
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, load_delegate
 
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
@@ -16,16 +17,28 @@ from keras_msf.frames.model_info import ModelInfo
 INFO_ENTRY = "info.json"
 
 
+def _load(delegate: Any) -> Any:
+    try:
+        return load_delegate(str(delegate)) if isinstance(delegate, str | os.PathLike) else delegate
+    except (OSError, ValueError, AttributeError) as error:
+        raise InputError(f"The delegate {delegate} cannot be loaded: {error}") from error
+
+
 class LiteRTBackend:
     frame_size: Size | None
 
-    def __init__(self, path: Path, threads: int | None) -> None:
+    def __init__(self, path: Path, threads: int | None, delegate: Any = None) -> None:
+        delegates = [] if delegate is None else [_load(delegate)]
         try:
             with zipfile.ZipFile(path) as archive:
                 fields = json.loads(archive.read(INFO_ENTRY))
-            interpreter = Interpreter(str(path), num_threads=threads or os.cpu_count())
+            interpreter = Interpreter(
+                str(path), num_threads=threads or os.cpu_count(), experimental_delegates=delegates
+            )
         except (zipfile.BadZipFile, KeyError, ValueError) as error:
             raise InputError(f"{path} is damaged, or was not written by msf export.") from error
+        except RuntimeError as error:
+            raise InputError(f"LiteRT cannot run {path}{' with this delegate' * bool(delegates)}: {error}") from error
         self.info = ModelInfo.from_json(fields)
         self._runner = interpreter.get_signature_runner("serving_default")
         _, height, width, _ = self._runner.get_input_details()["rgb"]["shape"].tolist()

@@ -1,0 +1,46 @@
+# MSF_EXPORT=/path/to/export docker compose up cpu     (or gpu)
+
+x-server: &server
+  # The image's own script would not pass SIGTERM on.
+  entrypoint: [tensorflow_model_server]
+  # The server binds every interface and has no authentication, so only this machine may reach it.
+  ports:
+    - "127.0.0.1:8500:8500"
+    - "127.0.0.1:8501:8501"
+  volumes:
+    - type: bind
+      source: ${MSF_EXPORT:?Set MSF_EXPORT to the full path of an export directory}/saved_model
+      target: /models/msf
+      read_only: true
+    - ./config:/config:ro
+  restart: unless-stopped
+
+services:
+  cpu:
+    <<: *server
+    profiles: [cpu]
+    image: tensorflow/serving:2.20.0
+    command:
+      - --port=8500
+      - --rest_api_port=8501
+      - --model_config_file=/config/models.config
+      - --monitoring_config_file=/config/monitoring.config
+
+  gpu:
+    <<: *server
+    profiles: [gpu]
+    image: tensorflow/serving:2.20.0-gpu
+    command:
+      - --port=8500
+      - --rest_api_port=8501
+      - --model_config_file=/config/models.config
+      - --monitoring_config_file=/config/monitoring.config
+      - --enable_batching
+      - --batching_parameters_file=/config/batching.config
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - driver: nvidia
+              count: 1
+              capabilities: [gpu]

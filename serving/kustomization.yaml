@@ -1,0 +1,5 @@
+# kubectl apply -k serving
+resources: [kubernetes.yaml]
+configMapGenerator:
+  - name: msf-config
+    files: [config/models.config, config/monitoring.config]
