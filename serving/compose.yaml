@@ -1,7 +1,8 @@
 # MSF_EXPORT=/path/to/export docker compose up cpu     (or gpu)
 
 x-server: &server
-  # The image's own script would not pass SIGTERM on.
+  # SIGTERM reaches the server only past the image's script, and stops it only if it is not process 1.
+  init: true
   entrypoint: [tensorflow_model_server]
   # The server binds every interface and has no authentication, so only this machine may reach it.
   ports:
@@ -24,6 +25,7 @@ services:
       - --port=8500
       - --rest_api_port=8501
       - --model_config_file=/config/models.config
+      - --model_config_file_poll_wait_seconds=30
       - --monitoring_config_file=/config/monitoring.config
 
   gpu:
@@ -34,6 +36,7 @@ services:
       - --port=8500
       - --rest_api_port=8501
       - --model_config_file=/config/models.config
+      - --model_config_file_poll_wait_seconds=30
       - --monitoring_config_file=/config/monitoring.config
       - --enable_batching
       - --batching_parameters_file=/config/batching.config

@@ -17,6 +17,8 @@ spec:
     spec:
       # The official image is for this alone.
       nodeSelector: {kubernetes.io/arch: amd64}
+      # The server has no handler for SIGTERM, and as process 1 would ignore it.
+      shareProcessNamespace: true
       automountServiceAccountToken: false
       securityContext: {runAsNonRoot: true, runAsUser: 65534}
       containers:
@@ -27,6 +29,7 @@ spec:
             - --port=8500
             - --rest_api_port=8501
             - --model_config_file=/config/models.config
+            - --model_config_file_poll_wait_seconds=30
             - --monitoring_config_file=/config/monitoring.config
           ports:
             - {name: grpc, containerPort: 8500}

@@ -142,6 +142,8 @@ def export_model(
     check_saved_model_path(folder)
     if not (folder / _LOCK).exists():
         storage.check_output_folder(folder, REPORT)
+    # A damaged report is found before the work, not after it.
+    _next_version(folder)
     preset = presets.find(model)
     if records is not None:
         data: Records | None = records if isinstance(records, Records) else Records(records)

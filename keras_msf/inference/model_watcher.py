@@ -59,12 +59,12 @@ class ModelWatcher:
                 return None
             # A version that is still being copied is tried again once its files have changed.
             files = sorted(
-                (str(path), path.stat().st_size, path.stat().st_mtime_ns) for path in versions[version].rglob("*")
+                (str(path), path.lstat().st_size, path.lstat().st_mtime_ns) for path in versions[version].rglob("*")
             )
             if self._failed.get(version) != files:
                 try:
                     return Served(version, _load(versions[version]))
-                except (InputError, OSError) as error:
+                except Exception as error:  # Whatever is wrong with one version, the others must still be served.
                     self._failed[version] = files
                     progress.say(f"Version {version} is passed over: {error}")
         return None

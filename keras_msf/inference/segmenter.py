@@ -83,13 +83,18 @@ class Segmenter:
             raise InputError(f"in_flight must be at least 1; got {in_flight}.")
         pending: deque[Future[Result]] = deque()
         with ThreadPoolExecutor(in_flight) as pool:
-            for frame in frames:
-                planes = frame if isinstance(frame, tuple) else (frame, None)
-                pending.append(pool.submit(self.label, *self._own_copy(*planes)))
-                while pending and (len(pending) >= in_flight or pending[0].done()):
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            try:
+                for frame in frames:
+                    planes = frame if isinstance(frame, tuple) else (frame, None)
+                    pending.append(pool.submit(self.label, *self._own_copy(*planes)))
+                    while pending and (len(pending) >= in_flight or pending[0].done()):
+                        yield pending[0].result()
+                        pending.popleft()
+            except Exception:
+                # Frames from before a fault are still owed. A failed one among them raises its own error here.
+                yield from (future.result() for future in pending)
+                raise
+            yield from (future.result() for future in pending)
 
     def _own_copy(self, rgb: Array, depth: Array | None) -> tuple[Array, Array | None]:
         rgb = np.asarray(rgb)

@@ -12,7 +12,9 @@ from keras_msf.inference.backends.grpc_address import MESSAGE_LIMITS
 from keras_msf.inference.model_watcher import ModelWatcher
 from keras_msf.inference.service import Service
 
-_WORKERS, _MOST_WAITING, _GRACE_SECONDS = 2, 64, 5
+# A worker also waits for its request to arrive, so a few stalled uploads must not hold them all.
+_WORKERS, _MOST_WAITING, _GRACE_SECONDS = 16, 64, 5
+_KEEP_ALIVE_MS = 20_000
 
 
 class Server:
@@ -22,7 +24,7 @@ class Server:
         self._watcher = ModelWatcher(folder)
         service = Service(self._watcher, name)
         # By default gRPC would share a busy port, and two servers would split the requests.
-        options = [*MESSAGE_LIMITS, ("grpc.so_reuseport", 0)]
+        options = [*MESSAGE_LIMITS, ("grpc.so_reuseport", 0), ("grpc.keepalive_time_ms", _KEEP_ALIVE_MS)]
         self._server = grpc.server(ThreadPoolExecutor(_WORKERS), options=options, maximum_concurrent_rpcs=_MOST_WAITING)
         prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(service, self._server)
         model_service_pb2_grpc.add_ModelServiceServicer_to_server(service, self._server)

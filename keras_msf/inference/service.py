@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 from typing import Any
 
 import tensorflow as tf
@@ -19,19 +20,20 @@ from keras_msf.frames.frame import MAX_PIXELS, Array
 from keras_msf.inference.model_watcher import ModelWatcher, Served
 
 MOST_ROWS = 64
+_RUNNING_AT_ONCE = 2
 _LONGEST_DEADLINE_SECONDS = 3600
 # TF Serving cuts error text at 1,024 bytes, since gRPC drops longer metadata.
 _LONGEST_MESSAGE = 1024
 
 
 def _pixels_in(file: bytes) -> int:
-    """Read the header alone. The model itself refuses what is no image."""
+    """Read the header alone. An empty file stands for no depth."""
     try:
-        return math.prod(Image.open(io.BytesIO(file), formats=("JPEG", "PNG")).size)
+        return math.prod(Image.open(io.BytesIO(file), formats=("JPEG", "PNG")).size) if file else 0
     except Image.DecompressionBombError:
         return MAX_PIXELS + 1
-    except (OSError, SyntaxError):
-        return 0
+    except (OSError, SyntaxError) as error:
+        raise ValueError("Images must be sound JPEG or PNG files.") from error
 
 
 def _read_tensor(name: str, tensor: Any, wanted: Any) -> Array:
@@ -62,6 +64,7 @@ def _read_inputs(request: Any, signature: Any) -> dict[str, Array]:
 class Service(prediction_service_pb2_grpc.PredictionServiceServicer, model_service_pb2_grpc.ModelServiceServicer):
     def __init__(self, watcher: ModelWatcher, name: str) -> None:
         self._watcher, self._name = watcher, name
+        self._turn = threading.Semaphore(_RUNNING_AT_ONCE)
 
     def _find(self, spec: Any, context: Any, labels_matter: bool = True) -> Served:
         served = self._watcher.current
@@ -84,9 +87,12 @@ class Service(prediction_service_pb2_grpc.PredictionServiceServicer, model_servi
         if name not in model.signatures:
             context.abort(StatusCode.FAILED_PRECONDITION, f"The signatures are {sorted(model.signatures)}.")
         try:
-            inputs = _read_inputs(request, model.signatures[name])
-            timeout = min(context.time_remaining(), _LONGEST_DEADLINE_SECONDS)
-            outputs = model.call(name, inputs, request.output_filter, timeout)
+            with self._turn:
+                if not context.is_active():
+                    context.abort(StatusCode.CANCELLED, "The client has gone.")
+                inputs = _read_inputs(request, model.signatures[name])
+                timeout = min(context.time_remaining(), _LONGEST_DEADLINE_SECONDS)
+                outputs = model.call(name, inputs, request.output_filter, timeout)
         except (ValueError, OverflowError) as error:
             context.abort(StatusCode.INVALID_ARGUMENT, str(error)[:_LONGEST_MESSAGE])
         except tf.errors.OpError as error:

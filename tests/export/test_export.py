@@ -146,6 +146,12 @@ def test_int8_survives_a_layer_that_never_fires(small_records, tmp_path):
     assert "CONV_2D" not in outside_xnnpack(tmp_path / "model.tflite")
 
 
+def test_a_damaged_report_is_found_before_the_work(tmp_path):
+    (tmp_path / "export.json").touch()
+    with pytest.raises(msf.InputError, match=r"export\.json is damaged"):
+        msf.export_model("no such model", tmp_path)
+
+
 def test_int8_may_lose_only_so_much():
     verification.require_small_loss("int8", 0.019, 2)
     with pytest.raises(verification.ExportError, match=r"loses 2\.10 mIoU points"):

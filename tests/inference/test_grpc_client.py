@@ -17,8 +17,6 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 from tensorflow_serving.apis import (
-    get_model_status_pb2,
-    model_service_pb2_grpc,
     predict_pb2,
     prediction_service_pb2_grpc,
 )
@@ -27,6 +25,7 @@ import keras_msf as msf
 from keras_msf.frames.decoding import encode_png
 from keras_msf.frames.frame import Size
 from keras_msf.frames.model_info import ModelInfo
+from keras_msf.inference.backends import grpc_client
 from keras_msf.inference.backends.grpc_messages import messages, read_tensor
 from tests.support import photo, tiled
 
@@ -38,15 +37,18 @@ def as_repeated_field(pixels):
     return TensorProto(dtype="DT_UINT8", tensor_shape=shape, int_val=pixels.ravel().tolist())
 
 
-class Scripted(prediction_service_pb2_grpc.PredictionServiceServicer, model_service_pb2_grpc.ModelServiceServicer):
+class Scripted(prediction_service_pb2_grpc.PredictionServiceServicer):
     """Labels are the red channel, and confidence the green. `before` runs ahead of each frame."""
 
     def __init__(self):
+        self.info = INFO
         self.requests, self.states, self.before, self.encode = [], [], lambda context: None, as_repeated_field
 
     def Predict(self, request, context):  # noqa: N802
         if request.model_spec.signature_name == "info":
-            return predict_pb2.PredictResponse(outputs={"info": tf.make_tensor_proto([INFO])})
+            if self.states:
+                context.abort(self.states.pop(0), "not yet")
+            return predict_pb2.PredictResponse(outputs={"info": tf.make_tensor_proto([self.info])})
         self.requests.append(request)
         self.before(context)
         if "rgb_bytes" in request.inputs:
@@ -57,17 +59,11 @@ class Scripted(prediction_service_pb2_grpc.PredictionServiceServicer, model_serv
             outputs={"labels": self.encode(rgb[..., 0]), "confidence": self.encode(rgb[..., 1])}
         )
 
-    def GetModelStatus(self, request, context):  # noqa: N802
-        if not isinstance(state := self.states.pop(0) if self.states else "LOADING", str):
-            context.abort(state, "not yet")
-        return get_model_status_pb2.GetModelStatusResponse(model_version_status=[{"version": 1, "state": state}])
-
 
 @pytest.fixture
 def scripted():
     service, server = Scripted(), grpc.server(ThreadPoolExecutor(4), options=[("grpc.max_receive_message_length", -1)])
     prediction_service_pb2_grpc.add_PredictionServiceServicer_to_server(service, server)
-    model_service_pb2_grpc.add_ModelServiceServicer_to_server(service, server)
     service.url = f"grpc://127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}/robot"
     server.start()
     yield service
@@ -132,8 +128,9 @@ def test_a_deadline_ends_a_call_and_is_not_retried(scripted):
 
 
 def test_waiting_for_readiness(scripted):
-    scripted.states = [grpc.StatusCode.NOT_FOUND, "LOADING", "AVAILABLE"]
+    scripted.states = [grpc.StatusCode.UNAVAILABLE] * 4 + [grpc.StatusCode.NOT_FOUND]
     assert (len(msf.Segmenter(f"{scripted.url}?wait=60").classes), scripted.states) == (255, [])
+    scripted.states = [grpc.StatusCode.NOT_FOUND] * 99
     with pytest.raises(ConnectionError, match=r"not ready within 0\.3 s"):
         msf.Segmenter(f"{scripted.url}?wait=0.3")
 
@@ -150,6 +147,25 @@ def test_a_stream_overlaps_its_frames_and_keeps_their_order(scripted):
             yield buffer, None
 
     assert [result.labels[0, 0] for result in msf.Segmenter(scripted.url).stream(camera(), 3)] == list(range(6))
+
+
+def test_a_stream_gives_what_it_owes_before_its_sources_error(scripted):
+    def camera():
+        yield from (photo(0), photo(1))
+        raise OSError("unplugged")
+
+    results = []
+    with pytest.raises(OSError, match="unplugged"):
+        results.extend(msf.Segmenter(scripted.url).stream(camera(), 5))
+    assert len(results) == 2
+
+
+def test_another_model_under_the_same_version_is_noticed(scripted, monkeypatch):
+    monkeypatch.setattr(grpc_client, "_RECHECK_SECONDS", 0)
+    segmenter = msf.Segmenter(scripted.url)
+    scripted.info = INFO.replace('"254"', '"other"')
+    with pytest.raises(ConnectionError, match="other classes"):
+        segmenter(photo(0))
 
 
 def test_tls_with_a_clients_certificate(tmp_path):

@@ -85,5 +85,5 @@ print(sorted({{"tensorflow", "keras"}} & set(sys.modules)))
 
 def test_records_with_other_classes_are_refused(on_device, rooms, tmp_path):
     (rooms / "classes.txt").write_text("floor\nwall\nceiling\npicture\ncrate\nball")
-    with pytest.raises(msf.InputError, match=r"classes .* differ"):
+    with pytest.raises(msf.InputError, match="id 0 is wall in the model and floor in the records"):
         msf.evaluate(on_device, msf.prepare(rooms, tmp_path / "records", "mm"))

@@ -1,6 +1,7 @@
 """What the embedded server adds to the contract: limits, and changing versions."""
 
 import shutil
+import threading
 import time
 
 import grpc
@@ -59,6 +60,7 @@ def wait_for(condition):
             "over the limit",
         ),
         ("encoded", "rgb_bytes", tf.make_tensor_proto(b"one for all", shape=(64,)), "one file for each"),
+        ("encoded", "rgb_bytes", tf.make_tensor_proto([encode_png(photo(0))[:20] + bytes(99)]), "sound JPEG or PNG"),
     ],
 )
 def test_a_small_request_cannot_ask_for_much(running, signature, name, tensor, message):
@@ -66,6 +68,16 @@ def test_a_small_request_cannot_ask_for_much(running, signature, name, tensor, m
     with grpc.insecure_channel(running.address) as channel, pytest.raises(grpc.RpcError, match=message) as refusal:
         prediction_service_pb2_grpc.PredictionServiceStub(channel).Predict(request)
     assert refusal.value.code().name == "INVALID_ARGUMENT"
+
+
+def test_stalled_uploads_do_not_hold_up_others(running):
+    released = threading.Event()
+    with grpc.insecure_channel(running.address) as channel:
+        upload = channel.stream_unary("/tensorflow.serving.PredictionService/Predict")
+        stalled = [upload.future(iter(released.wait, True)) for _ in range(4)]
+        labels = msf.Segmenter(f"{running.url}?deadline=30")(photo(0)).labels
+        assert (labels.shape, [call.done() for call in stalled]) == ((6, 8), [False] * 4)
+        released.set()
 
 
 def test_listens_on_loopback_and_never_shares_a_port(running, tmp_path):
@@ -79,6 +91,8 @@ def test_a_half_copied_version_waits_until_it_is_whole(running, models, tmp_path
     segmenter, rgb = msf.Segmenter(running.url), photo(0, 36, 48)
     first, second = (msf.Segmenter(models / name)(rgb).confidence for name in ("first", "second"))
     assert (first != second).any()
+    (tmp_path / "9").mkdir()
+    (tmp_path / "9/saved_model.pb").symlink_to("nowhere")
     shutil.copytree(models / "second", tmp_path / "2", ignore=shutil.ignore_patterns("variables.*"))
     wait_for(lambda: "Version 2 is passed over" in capsys.readouterr().err)
     np.testing.assert_array_equal(segmenter(rgb).confidence, first)
@@ -93,7 +107,7 @@ def test_a_client_never_misnames_a_new_versions_classes(running, models, tmp_pat
     segmenter = msf.Segmenter(running.url)
     shutil.copytree(models / "other", tmp_path / "2")
     wait_for(lambda: running.version == 2)
-    with pytest.raises(ConnectionError, match=r"Version 2 .* has other classes"):
+    with pytest.raises(ConnectionError, match="now has other classes"):
         segmenter(photo(0))
     assert len(msf.Segmenter(running.url).classes) == 4
 

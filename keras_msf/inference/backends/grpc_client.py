@@ -14,10 +14,12 @@ from keras_msf.frames.depth import to_millimetres
 from keras_msf.frames.frame import Array, Size
 from keras_msf.frames.model_info import ModelInfo
 from keras_msf.inference.backends.grpc_address import Address
-from keras_msf.inference.backends.grpc_messages import AVAILABLE, fill_tensor, messages, read_tensor
+from keras_msf.inference.backends.grpc_messages import fill_tensor, messages, read_tensor
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 2.0
 _JPEG_QUALITY = 90
+# Less than any server takes to restart.
+_RECHECK_SECONDS = 0.5
 _NOT_YET = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.NOT_FOUND, grpc.StatusCode.DEADLINE_EXCEEDED)
 
 
@@ -32,41 +34,31 @@ class GrpcBackend:
 
     def __init__(self, url: str) -> None:
         self._url, self._address = url.partition("?")[0], Address.parse(url)
-        channel = self._address.open_channel()
-
-        def method(name: str, request: Any, response: Any) -> Any:
-            return channel.unary_unary(f"/tensorflow.serving.{name}", request.SerializeToString, response.FromString)
-
-        self._predict = method("PredictionService/Predict", messages.PredictRequest, messages.PredictResponse)
-        self._status = method("ModelService/GetModelStatus", messages.StatusRequest, messages.StatusResponse)
-        if self._address.wait:
-            self._wait_until_ready()
-        self.info, version = self._ask_info(self._spec(self._address.version))
-        self._known_versions = {version}
+        self._predict = self._address.open_channel().unary_unary(
+            "/tensorflow.serving.PredictionService/Predict",
+            messages.PredictRequest.SerializeToString,
+            messages.PredictResponse.FromString,
+        )
+        self.info, version = self._wait_for_info()
+        self._checked = (version, time.monotonic())
 
     def _spec(self, version: int | None) -> dict[str, Any]:
         choice = {"version_label": self._address.label} if version is None else {"version": {"value": version}}
         return {"name": self._address.name, **choice}
 
-    def _failure(self, error: Any) -> ConnectionError:
-        return ConnectionError(f"{self._url} answered {error.code().name}: {error.details()}")
-
-    def _wait_until_ready(self) -> None:
-        request = messages.StatusRequest(model_spec=self._spec(self._address.version))
-        end, reason = time.monotonic() + self._address.wait, "no answer"
-        while (left := end - time.monotonic()) > 0:
+    def _wait_for_info(self) -> tuple[ModelInfo, int]:
+        """GetModelStatus ignores labels, so only an answer shows that the wanted version is ready."""
+        end = time.monotonic() + self._address.wait
+        while True:
             try:
-                if any(
-                    status.state == AVAILABLE for status in self._status(request, timeout=left).model_version_status
-                ):
-                    return
-                reason = "no version is available"
-            except grpc.RpcError as error:
-                if error.code() not in _NOT_YET:
-                    raise self._failure(error) from error
-                reason = error.details()
+                return self._ask_info(self._address.version)
+            except ConnectionError as error:
+                cause = error.__cause__
+                if not (self._address.wait and isinstance(cause, grpc.RpcError) and cause.code() in _NOT_YET):
+                    raise
+                if time.monotonic() > end:
+                    raise ConnectionError(f"It was not ready within {self._address.wait:g} s. {error}") from cause
             time.sleep(_FIRST_PAUSE_SECONDS)
-        raise ConnectionError(f"{self._url} was not ready within {self._address.wait:g} s: {reason}")
 
     def _call(self, spec: dict[str, Any], signature: str, inputs: dict[str, Any]) -> tuple[dict[str, Any], int]:
         """Return the outputs, and the version that gave them. One deadline covers all attempts."""
@@ -84,19 +76,24 @@ class GrpcBackend:
             except grpc.RpcError as error:
                 # Any other failure would only happen again, or has already used the server's time.
                 if error.code() != grpc.StatusCode.UNAVAILABLE or not retries or time.monotonic() + pause > end:
-                    raise self._failure(error) from error
+                    raise ConnectionError(f"{self._url} answered {error.code().name}: {error.details()}") from error
             time.sleep(pause)
             retries, pause = retries - 1, min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
-    def _ask_info(self, spec: dict[str, Any]) -> tuple[ModelInfo, int]:
-        outputs, version = self._call(spec, "info", {"index": np.zeros(1, np.int32)})
-        return ModelInfo.from_json(json.loads(outputs["info"][0])), version
+    def _ask_info(self, version: int | None) -> tuple[ModelInfo, int]:
+        outputs, answering = self._call(self._spec(version), "info", {"index": np.zeros(1, np.int32)})
+        return ModelInfo.from_json(json.loads(outputs["info"][0])), answering
 
-    def _check_classes_of(self, version: int) -> None:
-        """A server takes up new versions by itself, and their ids may mean other classes."""
-        if self._ask_info(self._spec(version))[0].classes.names != self.info.classes.names:
-            raise ConnectionError(f"Version {version} at {self._url} has other classes. Make a new Segmenter for it.")
-        self._known_versions.add(version)
+    def _check_classes(self, version: int) -> None:
+        """A server takes up new versions by itself, and may come back from a restart with another model."""
+        checked_version, checked_at = self._checked
+        if version == checked_version and time.monotonic() < checked_at + _RECHECK_SECONDS:
+            return
+        # A version that was already checked may have just been unloaded.
+        info, _ = self._ask_info(version if version > checked_version else self._address.version)
+        if info.classes.names != self.info.classes.names:
+            raise ConnectionError(f"The model at {self._url} now has other classes. Make a new Segmenter for it.")
+        self._checked = (version, time.monotonic())
 
     def _as_files(self, inputs: dict[str, Array]) -> dict[str, list[bytes]]:
         files = {"rgb_bytes": [(_encode_jpeg if self._address.send == "jpeg" else encode_png)(inputs["rgb"][0])]}
@@ -113,6 +110,5 @@ class GrpcBackend:
             outputs = {
                 "labels": read_plane(Embedded(f"The answer of {self._url}", files["labels_bytes"][0]))[None].copy()
             }
-        if version not in self._known_versions:
-            self._check_classes_of(version)
+        self._check_classes(version)
         return outputs

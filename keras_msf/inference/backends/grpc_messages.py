@@ -8,7 +8,6 @@ import numpy as np
 from keras_msf import protos
 from keras_msf.frames.frame import MAX_PIXELS, Array
 
-AVAILABLE = 30
 _STRING, _UINT8 = 7, 4
 _TYPE_NUMBERS = {"float32": 1, "int32": 3, "uint8": _UINT8}
 
@@ -33,9 +32,6 @@ messages = protos.define(
         },
         "PredictRequest": {"model_spec": (1, "ModelSpec"), "inputs": (2, "map Tensor")},
         "PredictResponse": {"outputs": (1, "map Tensor"), "model_spec": (2, "ModelSpec")},
-        "StatusRequest": {"model_spec": (1, "ModelSpec")},
-        "VersionStatus": {"version": (1, "int64"), "state": (2, "int32")},
-        "StatusResponse": {"model_version_status": (1, "repeated VersionStatus")},
     }
 )
 

@@ -1,5 +1,6 @@
 """A `.tflite` file on LiteRT."""
 
+import ctypes
 import json
 import os
 import threading
@@ -18,8 +19,12 @@ INFO_ENTRY = "info.json"
 
 
 def _load(delegate: Any) -> Any:
+    if not isinstance(delegate, str | os.PathLike):
+        return delegate
     try:
-        return load_delegate(str(delegate)) if isinstance(delegate, str | os.PathLike) else delegate
+        # On a library that does not open, LiteRT would print a traceback of its own.
+        ctypes.CDLL(str(delegate))
+        return load_delegate(str(delegate))
     except (OSError, ValueError, AttributeError) as error:
         raise InputError(f"The delegate {delegate} cannot be loaded: {error}") from error
 

@@ -27,12 +27,11 @@ class SavedModelBackend:
             with self._session.graph.as_default():
                 meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(path))
             self.signatures = {name: s for name, s in meta_graph.signature_def.items() if not name.startswith("__")}
-            description = self.call("info", {"index": [0]})["info"][0]
+            self.info = ModelInfo.from_json(json.loads(self.call("info", {"index": [0]})["info"][0]))
         except InputError:
             raise
-        except (DecodeError, KeyError, RuntimeError, ValueError, tf.errors.OpError) as error:
+        except (DecodeError, KeyError, RuntimeError, TypeError, ValueError, tf.errors.OpError) as error:
             raise InputError(f"{path} is damaged, or was not written by msf export.") from error
-        self.info = ModelInfo.from_json(json.loads(description))
 
     def call(
         self, signature: str, inputs: Mapping[str, Any], outputs: Iterable[str] = (), timeout: float | None = None
