@@ -113,4 +113,7 @@ class Batches(keras.utils.PyDataset):
         )
         length = len(self) if start is None else tf.data.INFINITE_CARDINALITY
         dataset = tf.data.Dataset.from_generator(generate, output_signature=specs)
-        return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(1)
+        # There is nothing to tune, and on several devices the tuner's sleep delays Python's exit by minutes.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(1).with_options(options)
