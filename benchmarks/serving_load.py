@@ -25,6 +25,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
+from keras_msf.cli import allocator
 from keras_msf.data.rooms import render_room
 from keras_msf.frames.frame import Frame, Size
 from keras_msf.inference import timing
@@ -113,9 +114,11 @@ def run(first: Path, second: Path, requests: int, size: tuple[int, int]) -> dict
 def overhead(model: Path, size: Size) -> dict[str, float]:
     """Time the two in turns, and take the median of their differences."""
     frame = render_room(0, size)
+    # As the server does, so that the model runs alike on both sides.
+    allocator.keep_freed_memory()
     with serving(model) as (url, _, _):
         calls = [partial(Segmenter(place), frame.rgb, frame.depth) for place in (model, url)]
-        rounds = np.array([[np.median(timing.milliseconds(call, 3)) for call in calls] for _ in range(20)])
+        rounds = np.array([[np.median(timing.milliseconds(call, 3)) for call in calls] for _ in range(30)])
     return {"in_process_ms": float(np.median(rounds[:, 0])), "added_by_grpc_ms": float(np.median(np.diff(rounds)))}
 
 

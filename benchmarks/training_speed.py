@@ -17,12 +17,12 @@ import keras
 import tensorflow as tf
 
 import keras_msf as msf
+from keras_msf.cli import allocator
 from keras_msf.data.batches import Batches
 from keras_msf.data.records import Records
 from keras_msf.data.shards import FRAMES_PER_SHARD
 from keras_msf.models import NETWORKS
 from keras_msf.models.msfnet_dino import DinoNetwork
-from keras_msf.training import allocator
 from keras_msf.training.assembly import compiled_model
 from keras_msf.training.recipes import choose_recipe
 from keras_msf.training.trainer import recipe_batches

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from keras_msf.cli import allocator
 from keras_msf.cli.arguments import parse_size
 from keras_msf.cli.quiet import start_tensorflow
 
@@ -45,6 +46,7 @@ def serve(
     start_tensorflow()
     from keras_msf.inference.server import Server
 
+    allocator.keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Nothing is printed on the way out: a supervisor may have closed the pipe once it had the address.
     with suppress(KeyboardInterrupt), Server(folder, port, name, host) as server:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from keras_msf.cli import allocator
 from keras_msf.cli.arguments import RecordsFolder, parse_seconds, parse_size
 from keras_msf.cli.quiet import start_tensorflow
 from keras_msf.frames.errors import InputError
@@ -47,12 +48,14 @@ def train(
     from keras_msf import runs
     from keras_msf.data.records import Records
     from keras_msf.models.loading import load_model
-    from keras_msf.training import allocator, cluster, recipes, trainer
+    from keras_msf.training import cluster, recipes, trainer
     from keras_msf.training.precision import gpu_capability
 
     strategy = cluster.make_strategy(devices)
     data = Records(records)
     data.check_can_train()
+    has_saved = any((out / name).exists() for name in (runs.HISTORY, runs.CHECKPOINT))
+    started = earlier["recipe"] if has_saved and (earlier := runs.read_description(out)) else {}
     if init:
         source = load_model(init, compile=False).info
         if backbone or weights or model not in (None, source.network):
@@ -61,8 +64,7 @@ def train(
             )
         model = source.network
         working_size = working_size or recipes.fit_size(model, source.working_size, data.frame_size)
-    elif model is None and (out / runs.HISTORY).exists() and (earlier := runs.read_description(out)):
-        model = earlier["recipe"].get("model")
+    model = model or started.get("model")
     chosen = recipes.choose_recipe(
         recipe,
         model or recipes.default_model(recipe, data.has_depth, backbone, weights),
@@ -90,5 +92,5 @@ def train(
     )
     if chosen.views:
         allocator.keep_freed_memory()
-    trainer.train(data, out, chosen, cache, strategy)
+    trainer.train(data, out, recipes.with_tuning_of(chosen, started), cache, strategy)
     print(f"The best model is {out / runs.MODEL}")

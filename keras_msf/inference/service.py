@@ -5,6 +5,7 @@ import math
 import threading
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from grpc import StatusCode
 from PIL import Image
@@ -49,6 +50,9 @@ def _read_tensor(name: str, tensor: Any, wanted: Any) -> Array:
         raise ValueError(f"{name} must hold one file for each frame.")
     if sum(map(_pixels_in, tensor.string_val[:MOST_ROWS])) > MAX_PIXELS:
         raise ValueError(f"{name} is over the limit of {MAX_PIXELS:,} pixels a request.")
+    # `make_ndarray` would copy a frame three times.
+    if tensor.dtype != tf.string and (content := tensor.tensor_content):
+        return np.frombuffer(content, tf.as_dtype(tensor.dtype).as_numpy_dtype).reshape(shape)
     return tf.make_ndarray(tensor)
 
 

@@ -25,7 +25,7 @@ from keras_msf.models.pretrained import Weights
 CONTEXTS = ("mpm", "none")
 # Attention's memory grows with the square of this.
 MOST_PATCHES = 8192
-_CONTEXT_DROPOUT = 0.125
+_TOKEN_DROPOUT, _CHANNEL_DROPOUT, _CONTEXT_DROPOUT = 0.25, 0.1, 0.125
 
 
 class DinoNetwork(SegmentationNetwork):
@@ -40,8 +40,6 @@ class DinoNetwork(SegmentationNetwork):
     """The decoder's channels on the encoder's grid, then after each doubling."""
     detail_widths: ClassVar[tuple[int, ...]]
     """The thin branch's channels at the same scales."""
-    token_dropout: ClassVar[float]
-    channel_dropout: ClassVar[float]
 
     def __init__(
         self,
@@ -128,7 +126,7 @@ class DinoNetwork(SegmentationNetwork):
 
     def _decode(self, tokens: Tensor, details: list[Tensor]) -> Tensor:
         """Each scale corrects the logits of the one before, starting from a linear reading of the tokens."""
-        tokens = layers.TokenDropout(self.token_dropout)(keras.layers.SpatialDropout2D(self.channel_dropout)(tokens))
+        tokens = layers.TokenDropout(_TOKEN_DROPOUT)(keras.layers.SpatialDropout2D(_CHANNEL_DROPOUT)(tokens))
         x = self._join(ConvBlock(self.widths[0], 1, activation=None, name="reduce")(tokens), details[0], 0)
         if self.context == "mpm":
             x = x + layers.MPM(self.widths[0], parts=3, rates=(1, 3), name="context")(x)
@@ -193,7 +191,6 @@ class MSFNetFast(DinoNetwork):
     default_size = Size(308, 224)
     widths = (384, 64, 24)
     detail_widths = (64, 32, 16)
-    token_dropout, channel_dropout = 0.25, 0.1
 
 
 @register
@@ -205,4 +202,3 @@ class MSFNetLarge(DinoNetwork):
     default_size = Size(560, 420)
     widths = (192, 64)
     detail_widths = (64, 32)
-    token_dropout, channel_dropout = 0.0, 0.25

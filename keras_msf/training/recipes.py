@@ -10,6 +10,15 @@ from keras_msf.models.dinov2 import whole_patches
 
 RECIPES = ("quick", "paper")
 OPTIMIZERS = ("ranger", "sgd", "adamw")
+_WITHOUT_FLAGS = (
+    "beta_2",
+    "backbone_rate",
+    "norm_rate",
+    "freeze_norm",
+    "overlap_weight",
+    "label_smoothing",
+    "poor_light",
+)
 _DINO_MODELS = ("msfnet-fast", "msfnet-large")
 _TUNED_FOR_FRAMES, _MOST_VIEWS = 700, 12
 
@@ -81,20 +90,21 @@ _DINO: dict[str, Any] = {
     "optimizer": "adamw",
     "weight_decay": 0.05,
     "class_weight_power": 0.35,
+    "overlap_weight": 2.0,
     "label_smoothing": 0.1,
     "poor_light": 0.2,
 }
 _TABLE = {
     "cpu": [
-        Recipe("msfnet-fast", Size(308, 224), 8, epochs=12, views=4, overlap_weight=2.0, **_DINO),
-        Recipe("msfnet-large", Size(560, 420), 8, epochs=8, views=2, overlap_weight=1.0, **_DINO),
+        Recipe("msfnet-fast", Size(308, 224), 8, epochs=12, views=4, **_DINO),
+        Recipe("msfnet-large", Size(560, 420), 8, epochs=8, views=2, **_DINO),
         Recipe("msfnet", Size(320, 240), 8, epochs=15, backbone="resnet18", **_QUICK_MSFNET),
         Recipe("rt-segnet", Size(384, 288), 4, epochs=20, **_QUICK_VGG),
         Recipe("segnet", Size(256, 192), 4, epochs=10, **_QUICK_VGG),
     ],
     "gpu": [
-        Recipe("msfnet-fast", Size(308, 224), 8, epochs=40, overlap_weight=2.0, **_DINO),
-        Recipe("msfnet-large", Size(560, 420), 8, epochs=40, overlap_weight=1.0, **_DINO),
+        Recipe("msfnet-fast", Size(308, 224), 8, epochs=40, **_DINO),
+        Recipe("msfnet-large", Size(560, 420), 8, epochs=40, **_DINO),
         Recipe("msfnet", Size(640, 480), 8, epochs=60, backbone="resnet50", **_QUICK_MSFNET),
         Recipe("rt-segnet", Size(480, 360), 8, epochs=150, **_QUICK_VGG),
         Recipe("segnet", Size(480, 360), 8, epochs=150, **_QUICK_VGG),
@@ -154,3 +164,8 @@ def choose_recipe(
             # These rates would ruin a pretrained encoder, even one that its source trained.
             defaults |= {"options": {"freeze_encoder": True}}
     return replace(recipe, **defaults | given)
+
+
+def with_tuning_of(recipe: Recipe, started: dict[str, Any]) -> Recipe:
+    """Return the recipe with a run's own values for the settings that no flag could give back to it."""
+    return replace(recipe, **{name: started[name] for name in _WITHOUT_FLAGS if name in started})

@@ -6,9 +6,10 @@ import pytest
 from typer.testing import CliRunner
 
 import keras_msf as msf
+from keras_msf.cli import allocator
 from keras_msf.cli.main import app
 from keras_msf.frames.frame import resize_nearest
-from keras_msf.training import allocator, feature_cache, trainer
+from keras_msf.training import feature_cache, trainer
 from keras_msf.training.recipes import choose_recipe
 from tests.support import perturb
 

@@ -6,7 +6,7 @@ import keras_msf as msf
 from keras_msf.frames.frame import Size
 from keras_msf.training.assembly import make_optimizer
 from keras_msf.training.precision import policy_for
-from keras_msf.training.recipes import choose_recipe, default_model
+from keras_msf.training.recipes import choose_recipe, default_model, with_tuning_of
 
 VGA = Size(640, 480)
 
@@ -112,3 +112,9 @@ def test_the_schedule_fits_a_time_limit_at_any_speed(step_seconds):
     assert 580 < now.seconds <= 600
     assert (rates[0], max(rates)) == (0.1, 1)
     assert rates[-1] < 0.03
+
+
+def test_a_run_keeps_the_tuning_that_it_began_with_but_not_its_flags():
+    recipe = choose_recipe("quick", "msfnet-large", Size(640, 480), False, epochs=3)
+    resumed = with_tuning_of(recipe, {"overlap_weight": 1.0, "epochs": 8})
+    assert (recipe.overlap_weight, resumed.overlap_weight, resumed.epochs) == (2, 1, 3)
