@@ -8,9 +8,8 @@ import csv
 from pathlib import Path
 from typing import Any
 
-from keras_msf.training.allocator import keep_freed_memory
-
 from keras_msf import runs
+from keras_msf.cli.allocator import keep_freed_memory
 from keras_msf.data.records import Records
 from keras_msf.training.recipes import choose_recipe
 from keras_msf.training.trainer import train
