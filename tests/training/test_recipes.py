@@ -18,7 +18,8 @@ def test_paper_recipes_are_the_papers():
     assert isinstance(make_optimizer(msfnet), msf.Ranger)
     rt_segnet = choose_recipe("paper", "rt-segnet", Size(480, 360), has_gpu=True)
     assert (rt_segnet.batch_size, rt_segnet.steps, rt_segnet.class_weight_power) == (24, 40_000, 1)
-    assert isinstance(optimizer := make_optimizer(rt_segnet), keras.optimizers.SGD)
+    optimizer = make_optimizer(rt_segnet)
+    assert isinstance(optimizer, keras.optimizers.SGD)
     sgd = optimizer.get_config()
     assert (sgd["learning_rate"], sgd["momentum"]) == (pytest.approx(0.1), 0.9)
 
