@@ -77,8 +77,7 @@ def check_network(recipe: Recipe, records: Records, steps: int) -> bool:
 def score_on_test(run: Path, records: Records) -> float:
     model, confusion = msf.load_model(run, compile=False), Confusion(len(records.classes))
     for frame in records.frames("test" if "test" in records.splits else "val"):
-        planes = {"rgb": frame.rgb} | ({} if frame.depth is None else {"depth": frame.depth})
-        logits = model.predict_on_batch({name: plane[None] for name, plane in planes.items()})
+        logits = model.predict_on_batch({name: plane[None] for name, plane in frame.inputs.items()})
         confusion.add(frame.labels, logits[0].argmax(-1))
     return confusion.miou
 

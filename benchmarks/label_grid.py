@@ -23,7 +23,7 @@ def main() -> None:
     coarse, full = (Confusion(len(segmenter.classes)) for _ in range(2))
     for frame in arguments.records.frames("val"):
         coarse.add(frame.labels, segmenter.label(frame.rgb, frame.depth).labels)
-        inputs = {"rgb": frame.rgb[None]} | ({} if frame.depth is None else {"depth": frame.depth[None]})
+        inputs = {name: plane[None] for name, plane in frame.inputs.items()}
         full.add(frame.labels, np.argmax(logits_of(inputs)[0], axis=-1).astype(np.uint8))
     print(f"Validation mIoU: {full.miou:.2%} at the frames' size, {coarse.miou:.2%} as deployed")
 

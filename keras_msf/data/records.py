@@ -101,7 +101,7 @@ class Records:
                 if changes
                 else frame.resized(target)
             )
-            return {"rgb": frame.rgb} | ({} if frame.depth is None else {"depth": frame.depth}), frame.labels
+            return frame.inputs, frame.labels
 
         settings = {"split": split, "size": target, "augmentation": changes}
         return Batches(read, len(reader), batch_size, seed, shuffle and split == "train", drop_remainder, settings)

@@ -64,6 +64,11 @@ class Frame:
     labels: Array
     instances: Array | None = None
 
+    @property
+    def inputs(self) -> dict[str, Array]:
+        """What a network takes of this frame, without a batch axis."""
+        return {"rgb": self.rgb} | ({} if self.depth is None else {"depth": self.depth})
+
     def resized(self, size: Size) -> "Frame":
         depth, instances = (
             None if plane is None else resize_nearest(plane, size) for plane in (self.depth, self.instances)

@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras_msf import progress
 from keras_msf.frames.errors import InputError
 from keras_msf.inference.backends.saved_model import SavedModelBackend
-from keras_msf.inference.versions import SAVED_MODEL_FOLDER, versions_in
+from keras_msf.inference.versions import find_versions
 
 _POLL_SECONDS = 1.0
 
@@ -41,17 +41,12 @@ class ModelWatcher:
         self._failed: dict[int, object] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
-        if not (versions := self._versions()):
+        if not (versions := find_versions(folder)):
             raise InputError(f"{folder} holds no SavedModel. Make one with: msf export MODEL --out DIR")
         served = self._newest_sound(versions, None)
         if served is None:
             raise InputError(f"{folder} holds no version that loads.")
         self.current = served
-
-    def _versions(self) -> dict[int, Path]:
-        if (self._folder / "saved_model.pb").is_file():
-            return {int(self._folder.name) if self._folder.name.isdecimal() else 1: self._folder}
-        return versions_in(self._folder / SAVED_MODEL_FOLDER) or versions_in(self._folder)
 
     def _newest_sound(self, versions: dict[int, Path], loaded: int | None) -> Served | None:
         for version in sorted(versions, reverse=True):
@@ -73,7 +68,7 @@ class ModelWatcher:
         while not self._stopping.wait(_POLL_SECONDS):
             # Files may vanish as they are listed, and a supervisor may have closed the log.
             with suppress(OSError):
-                if served := self._newest_sound(self._versions(), self.current.version):
+                if served := self._newest_sound(find_versions(self._folder), self.current.version):
                     self.current = served
                     progress.say(f"Serving version {served.version}.")
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from keras_msf.frames.errors import InputError
 
 SAVED_MODEL_FOLDER = "saved_model"
+_GRAPH = "saved_model.pb"
 
 
 def versions_in(base: Path) -> dict[int, Path]:
@@ -17,8 +18,14 @@ def check_saved_model_path(path: Path) -> None:
         raise InputError(f"TensorFlow reads [, * and ? in a SavedModel's path as a pattern. Rename {path}.")
 
 
+def find_versions(path: Path) -> dict[int, Path]:
+    """Return the SavedModel that `path` is, or the versions of an export directory or a base path."""
+    if (path / _GRAPH).is_file():
+        return {int(path.name) if path.name.isdecimal() else 1: path}
+    return versions_in(path / SAVED_MODEL_FOLDER) or versions_in(path)
+
+
 def find_saved_model(path: Path) -> Path | None:
-    """Return the SavedModel that `path` is, or the newest of an export directory or a base path."""
-    versions = versions_in(path / SAVED_MODEL_FOLDER) or versions_in(path)
-    candidates = [path, versions[max(versions)]] if versions else [path]
-    return next((folder for folder in candidates if (folder / "saved_model.pb").is_file()), None)
+    """Return the newest version, if it is a SavedModel."""
+    versions = find_versions(path)
+    return newest if versions and ((newest := versions[max(versions)]) / _GRAPH).is_file() else None

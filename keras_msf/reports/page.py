@@ -1,18 +1,17 @@
 """What the pages share: templates that escape all text, and pictures held in the page itself."""
 
 import base64
-import io
 from pathlib import Path
 from typing import Any
 
 import cv2
 import jinja2
 import numpy as np
-from PIL import Image
 
 from keras_msf import storage
 from keras_msf.frames import drawing
 from keras_msf.frames.classes import VOID, Classes
+from keras_msf.frames.decoding import encode_jpeg
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Frame, Size, resize_nearest
 
@@ -53,9 +52,7 @@ def thumbnail(frame: Frame) -> Frame:
 
 
 def picture(rgb: Array) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(rgb).save(buffer, "JPEG", quality=80, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return f"data:image/jpeg;base64,{base64.b64encode(encode_jpeg(rgb, 80, subsampling=0)).decode()}"
 
 
 def overlay_picture(rgb: Array, labels: Array, classes: Classes) -> str:

@@ -67,8 +67,7 @@ def draw_samples(path: Path, network: SegmentationNetwork, frames: Iterable[Fram
     """Draw a row for each frame: colour, truth and prediction."""
     rows = []
     for frame in (frame.resized(network.size) for frame in frames):
-        planes = {"rgb": frame.rgb} | ({} if frame.depth is None else {"depth": frame.depth})
-        logits = network({name: plane[None] for name, plane in planes.items()}, training=False)
+        logits = network({name: plane[None] for name, plane in frame.inputs.items()}, training=False)
         predicted = keras.ops.convert_to_numpy(logits)[0].argmax(-1)
         overlays = (
             drawing.with_legend(drawing.overlay(frame.rgb, labels, network.classes), labels, network.classes)

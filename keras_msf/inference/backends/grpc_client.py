@@ -1,15 +1,13 @@
 """A model behind TF Serving's gRPC API. It needs no TensorFlow."""
 
-import io
 import json
 import time
 from typing import Any
 
 import grpc
 import numpy as np
-from PIL import Image
 
-from keras_msf.frames.decoding import Embedded, encode_png, read_plane
+from keras_msf.frames.decoding import Embedded, encode_jpeg, encode_png, read_plane
 from keras_msf.frames.depth import to_millimetres
 from keras_msf.frames.frame import Array, Size
 from keras_msf.frames.model_info import ModelInfo
@@ -21,12 +19,6 @@ _JPEG_QUALITY = 90
 # Less than any server takes to restart.
 _RECHECK_SECONDS = 0.5
 _NOT_YET = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.NOT_FOUND, grpc.StatusCode.DEADLINE_EXCEEDED)
-
-
-def _encode_jpeg(rgb: Array) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(rgb).save(buffer, "JPEG", quality=_JPEG_QUALITY)
-    return buffer.getvalue()
 
 
 class GrpcBackend:
@@ -96,7 +88,8 @@ class GrpcBackend:
         self._checked = (version, time.monotonic())
 
     def _as_files(self, inputs: dict[str, Array]) -> dict[str, list[bytes]]:
-        files = {"rgb_bytes": [(_encode_jpeg if self._address.send == "jpeg" else encode_png)(inputs["rgb"][0])]}
+        rgb = inputs["rgb"][0]
+        files = {"rgb_bytes": [encode_jpeg(rgb, _JPEG_QUALITY) if self._address.send == "jpeg" else encode_png(rgb)]}
         if (depth := inputs.get("depth")) is not None:
             files["depth_bytes"] = [encode_png(to_millimetres(depth[0])) if depth.any() else b""]
         return files
