@@ -12,7 +12,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from keras_msf.data.records import Records
-from keras_msf.export.exporter import FLOAT_FILE, INT8_FILE
+from keras_msf.export.directory import FLOAT_FILE, INT8_FILE
 from keras_msf.export.verification import compare
 from keras_msf.frames.frame import Frame
 from keras_msf.inference.segmenter import Segmenter

@@ -11,7 +11,7 @@ import tensorflow as tf
 from keras_msf.data.records import Records
 from keras_msf.frames.scores import Confusion
 from keras_msf.inference.segmenter import Segmenter
-from keras_msf.models.loading import load_model
+from keras_msf.training.stored_models import load_model
 
 
 def main() -> None:

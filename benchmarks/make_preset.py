@@ -7,8 +7,8 @@ import argparse
 
 from keras_msf import presets
 from keras_msf.data.records import Records
-from keras_msf.models.loading import load_model
 from keras_msf.models.preset_files import write_preset
+from keras_msf.training.stored_models import load_model
 
 
 def main() -> None:

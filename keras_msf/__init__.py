@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from keras_msf.models import RTSegNet as RTSegNet
     from keras_msf.models import SegNet as SegNet
     from keras_msf.models.fine_tuning import adapt as adapt
-    from keras_msf.models.loading import load_model as load_model
     from keras_msf.reports.inspection import inspect as inspect
     from keras_msf.streams.newest import newest as newest
     from keras_msf.training.feature_cache import cache_features as cache_features
@@ -34,8 +33,9 @@ if TYPE_CHECKING:
     from keras_msf.training.ranger import Ranger as Ranger
     from keras_msf.training.run import Run as Run
     from keras_msf.training.schedule import BudgetSchedule as BudgetSchedule
+    from keras_msf.training.stored_models import load_model as load_model
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _HOMES = {
     "Augmentation": "data.augmentation",
@@ -61,7 +61,7 @@ _HOMES = {
     "evaluate": "inference.evaluation",
     "export_model": "export.exporter",
     "inspect": "reports.inspection",
-    "load_model": "models.loading",
+    "load_model": "training.stored_models",
     "newest": "streams.newest",
     "point_cloud": "inference.point_cloud",
     "prepare": "data.preparing",

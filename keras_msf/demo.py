@@ -10,7 +10,8 @@ from keras_msf import progress, storage
 from keras_msf.data.preparing import prepare
 from keras_msf.data.records import Records
 from keras_msf.data.rooms import render_rooms
-from keras_msf.export.exporter import INT8_FILE, export_model
+from keras_msf.export.directory import INT8_FILE
+from keras_msf.export.exporter import export_model
 from keras_msf.frames import drawing
 from keras_msf.frames.encoding import encode_png
 from keras_msf.frames.frame import Size

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
+from keras_msf.frames.text import printable_lines
+
 Item = TypeVar("Item")
 _MOST_NAMED = 5
 
@@ -21,7 +23,7 @@ def track(frames: Iterable[Item], description: str, total: int | None) -> Iterab
 
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(printable_lines(message), file=sys.stderr)
 
 
 def say_some(what: str, items: Sequence[object]) -> None:

@@ -34,4 +34,4 @@ def keras_file(model: Path) -> Path:
 
 def read_if_saved(folder: Path) -> dict[str, Any] | None:
     """A start that failed before it saved anything left nothing to protect, and counts as none."""
-    return read_description(folder) if any((folder / name).exists() for name in (HISTORY, CHECKPOINT)) else None
+    return read_description(folder) if any((folder / name).exists() for name in (MODEL, HISTORY, CHECKPOINT)) else None

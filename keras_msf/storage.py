@@ -1,13 +1,17 @@
 """Writing files so that a reader, or a crash, never meets half of one."""
 
+import errno
 import json
 import os
 import shutil
-import tempfile
+import uuid
+import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.model_info import check_format_version
@@ -16,17 +20,50 @@ _STAGING_PREFIX = ".msf-staging-"
 
 
 @contextmanager
+def _owning(folder: Path) -> Iterator[None]:
+    """Hold a staging folder's lock, and remove the folder afterwards. A free lock shows that its writer is dead."""
+    lock = FileLock(f"{folder}.lock")
+    lock.acquire(timeout=0)
+    try:
+        yield
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
+
+
+@contextmanager
 def staging_folder(parent: Path) -> Iterator[Path]:
     """Yield a hidden scratch folder from which a rename into `parent` is atomic."""
     parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=parent) as folder:
-        yield Path(folder)
+    folder = parent / f"{_STAGING_PREFIX}{uuid.uuid4().hex}"
+    with _owning(folder):
+        folder.mkdir()
+        yield folder
 
 
 def remove_staging_folders(parent: Path) -> None:
-    """Remove what a killed writer left. Only for a folder whose lock the caller holds."""
-    for folder in parent.glob(f"{_STAGING_PREFIX}*"):
-        shutil.rmtree(folder)
+    """Remove what killed writers left, and nothing of a living one's."""
+    for folder in filter(Path.is_dir, list(parent.glob(f"{_STAGING_PREFIX}*"))):
+        with suppress(Timeout, PermissionError), _owning(folder):
+            pass
+
+
+@contextmanager
+def writing(place: Path, then: str = "try again") -> Iterator[None]:
+    """Turn a full disk, or any other failure to write, into a message."""
+    try:
+        yield
+    except OSError as error:
+        remedy = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Fix that"
+        raise InputError(f"{place} cannot be written: {error.strerror or error}. {remedy}, and {then}.") from error
+
+
+def check_archive(path: Path) -> None:
+    """Raise `BadZipFile` unless every checksum holds. Keras reads weights without checking theirs."""
+    with zipfile.ZipFile(path) as archive:
+        if damaged := archive.testzip():
+            raise zipfile.BadZipFile(f"{damaged} in it is damaged")
 
 
 @contextmanager

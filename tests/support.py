@@ -1,7 +1,9 @@
 """Helpers that several test modules share."""
 
 import csv
+import json
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -12,11 +14,14 @@ import huggingface_hub
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
+from keras_msf.cli.main import app
 from keras_msf.frames.classes import Classes
 from keras_msf.frames.frame import Size
 from keras_msf.frames.model_info import ModelInfo
 from keras_msf.inference import segmenter
+from keras_msf.models.pretrained import REVISIONS
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
@@ -28,9 +33,16 @@ def shared(relative):
     return SHARED / relative
 
 
+def case(name, folder):
+    """Write one of the shared cases. Return its source and its right answers."""
+    runpy.run_path(str(shared("cases/make_cases.py")))["main"](folder, name)
+    expected = json.loads((folder / name / "expected.json").read_text())
+    return folder / name / expected["source"], expected
+
+
 def hub_weights(repository):
     try:
-        return huggingface_hub.hf_hub_download(repository, "model.safetensors")
+        return huggingface_hub.hf_hub_download(repository, "model.safetensors", revision=REVISIONS.get(repository))
     except Exception as error:
         pytest.skip(f"needs {repository} from Hugging Face ({type(error).__name__})")
 
@@ -45,6 +57,14 @@ def python(*arguments, cwd=ROOT, **environment):
 
 def msf(*arguments, **options):
     return python("-m", "keras_msf", *arguments, **options)
+
+
+def cli(*arguments):
+    """Run a command that should succeed in this process, which saves importing TensorFlow again."""
+    with mock.patch("keras_msf.cli.allocator.keep_freed_memory"), mock.patch("signal.signal"):
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done
 
 
 def save(path, pixels, **options):
@@ -88,7 +108,7 @@ def stand_in_segmenter(label, classes=("a", "b", "c"), depth="optional"):
 
     info = ModelInfo("stand-in", Classes.of(classes), Size(32, 32), depth)
     with mock.patch.object(
-        segmenter, "open_backend", return_value=SimpleNamespace(info=info, frame_size=None, run=run)
+        segmenter, "open_backend", return_value=SimpleNamespace(info=info, frame_size=None, run=run, trained_on=list)
     ):
         return segmenter.Segmenter(None)
 

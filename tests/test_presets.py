@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from keras_msf.data.rooms import render_room
 from keras_msf.frames.frame import Size
 from keras_msf.inference.backends.saved_model import SavedModelBackend
 from keras_msf.models import NETWORKS
-from tests.support import hub_weights, msf, save, shared
+from tests.support import cli, hub_weights, msf, save, shared
 
 NAMES = ["msfnet-fast.camvid", "msfnet-fast.nyuv2", "msfnet-large.nyuv2"]
 
@@ -49,13 +50,15 @@ def test_each_preset_agrees_with_real_labels(name):
     assert np.mean((labels + first == truth)[truth != void]) > 0.6
 
 
-def test_predict_takes_a_presets_depth_as_millimetres(tmp_path):
+def test_predict_asks_for_the_depth_unit_with_a_preset_too(tmp_path):
     hub_weights("facebook/dinov2-small")
     room = render_room(3, Size(160, 120))
     counts = np.rint(room.depth * 1000).astype("uint16")
-    files = save(tmp_path / "photo.png", room.rgb), "--depth", save(tmp_path / "depth.png", counts)
-    done = msf("predict", "msfnet-fast.nyuv2", *files, "--out", "out", cwd=tmp_path)
-    assert (done.returncode, "as millimetres" in done.stderr) == (0, True)
+    command = ("predict", "msfnet-fast.nyuv2", save(tmp_path / "photo.png", room.rgb), "--out", tmp_path / "out")
+    command += ("--depth", save(tmp_path / "depth.png", counts))
+    with pytest.raises(keras_msf.InputError, match="needs its unit"):
+        cli(*command)
+    cli(*command, "--depth-unit", "mm")
     wanted = keras_msf.Segmenter("msfnet-fast.nyuv2", "mm")(room.rgb, counts).labels
     np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/photo.png"), wanted)
 
@@ -90,3 +93,13 @@ def test_offline_the_message_says_where_the_encoder_goes(tmp_path):
     photo = save(tmp_path / "photo.png", np.zeros((8, 8, 3), "uint8"))
     done = msf("predict", NAMES[1], photo, "--out", tmp_path / "out", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     assert (done.returncode, "MSF_ENCODERS=FOLDER" in done.stderr) == (2, True)
+
+
+def test_a_presets_export_knows_the_frames_that_it_was_trained_on(export, src, prepare):
+    for name in ("0003", "0004", "0001"):
+        for part, suffix in (("rgb", "jpg"), ("label40", "png")):
+            (src / part).mkdir(parents=True, exist_ok=True)
+            shutil.copy(shared(f"data/nyuv2/{part}/{name}.{suffix}"), src / part)
+    (src / "test.txt").write_text("0003\n0004\n0001")
+    scores = keras_msf.evaluate(keras_msf.Segmenter(export / "model_int8.tflite"), prepare(depth_kind="none"))
+    assert (scores["frames"], scores["trained_frames"]) == (1, 2)

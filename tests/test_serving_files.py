@@ -96,3 +96,12 @@ def test_every_flag_has_its_file():
         assert all((SERVING / name).is_file() for name in re.findall(r"=/(config/\S+)", flags))
         # The server refuses to start with the file alone.
         assert ("--batching_parameters_file" in flags) == ("--enable_batching" in flags)
+
+
+def test_tls_leaves_no_plain_port_and_asks_clients_for_a_certificate():
+    (service,) = YAML(typ="safe").load(SERVING / "compose.tls.yaml")["services"].values()
+    assert {"--rest_api_port=0", f"--ssl_config_file={service['volumes'][-1]['target']}"} <= set(service["command"])
+    assert (service["ports"], service["image"]) == (["${MSF_ADDRESS:-127.0.0.1}:8500:8500"], COMPOSE["cpu"]["image"])
+    (example,) = re.findall(r"```text\n(.*?)```", (ROOT / "docs/serving.md").read_text(), re.DOTALL)
+    assert re.findall(r"^\w+", example, re.MULTILINE) == ["server_key", "server_cert", "custom_ca", "client_verify"]
+    assert "client_verify: true" in example

@@ -3,13 +3,15 @@
 import json
 import signal
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from keras_msf import presets, progress, streams
+from keras_msf import progress, streams
 from keras_msf.cli.arguments import AnyModel, AsJson, Delegate, DepthUnit, RecordsFolder, Threads, parse_scales
 from keras_msf.cli.quiet import silence_opencv, start_for
+from keras_msf.cli.tables import print_table
+from keras_msf.frames.text import printable
 from keras_msf.streams.stream import Request
 
 _MEANS = {
@@ -22,18 +24,6 @@ _MEANS = {
 }
 
 
-def _print_table(scores: dict[str, Any], kind: str) -> None:
-    headings = {f"{kind}_iou": "IoU", f"{kind}_accuracy": "accuracy", f"{kind}_iiou": "iIoU"}
-    columns = {heading: scores[key] for key, heading in headings.items() if key in scores}
-    if not columns:
-        return
-    width = max(map(len, [kind, *columns["IoU"]]))
-    print(f"{kind:{width}}", *(f"{heading:>9}" for heading in columns))
-    for name in columns["IoU"]:
-        cells = ("-" if column[name] is None else f"{column[name]:.1%}" for column in columns.values())
-        print(f"{name:{width}}", *(f"{cell:>9}" for cell in cells))
-
-
 def evaluate(
     model: AnyModel,
     records: RecordsFolder,
@@ -41,6 +31,9 @@ def evaluate(
     flip: Annotated[bool, Option("--flip", help="Average with the mirrored frame.")] = False,
     scales: Annotated[str, Option(help="Average over these multiples of the working size, as in 0.75,1,1.25.")] = "1",
     report: Annotated[Path | None, Option(help="Write this HTML page: confusion matrix and worst frames.")] = None,
+    include_trained: Annotated[
+        bool, Option("--include-trained", help="Also score frames that the model trained on, to see how it fits them.")
+    ] = False,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
@@ -53,16 +46,18 @@ def evaluate(
     from keras_msf.inference.segmenter import Segmenter
 
     data = Records(records)
-    scores = evaluation.evaluate(Segmenter(model, threads=threads), data, split, flip, factors, report)
+    scores = evaluation.evaluate(Segmenter(model, threads=threads), data, split, flip, factors, report, include_trained)
     if report:
         progress.say(f"Wrote {report}")
     if as_json:
         print(json.dumps(scores, indent=2))
         return
-    _print_table(scores, "class")
-    _print_table(scores, "category")
+    print_table(scores, "class")
+    print_table(scores, "category")
     means = (f"{name} {scores[key]:.2%}" for key, name in _MEANS.items() if scores.get(key) is not None)
-    print(f"{scores['split']}, {scores['frames']} frames: {', '.join(means)}")
+    note = {False: "more are left out: it trained on them", True: "of which it trained on"}[include_trained]
+    trained = f" ({scores['trained_frames']} {note})" if scores["trained_frames"] else ""
+    print(f"{scores['split']}, {scores['frames']} frames{trained}: {', '.join(means)}")
 
 
 def predict(
@@ -100,15 +95,10 @@ def predict(
     silence_opencv()
     start_for(model)
     segmenter = Segmenter(model, threads=threads, delegate=delegate)
-    # A preset's card fixes the unit. Other models' cameras are unknown.
-    integer_unit = "mm" if presets.find(model) and segmenter.info.uses_depth and depth and not depth_unit else None
-    if integer_unit:
-        progress.say("Presets read 16-bit depth as millimetres. For another unit, give --depth-unit.")
     request = Request(
         segmenter.info.depth,
         depth=depth,
         depth_unit=depth_unit,
-        integer_unit=integer_unit,
         rgb_topic=rgb_topic,
         depth_topic=depth_topic,
         max_gap_ms=max_gap_ms,
@@ -118,4 +108,4 @@ def predict(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with streams.open_stream(source, request) as stream:
         written = prediction.predict(segmenter, stream, out, confidence, video, max_frames)
-    print(f"Wrote {' and '.join(map(str, written))}")
+    print(printable(f"Wrote {' and '.join(map(str, written))}"))

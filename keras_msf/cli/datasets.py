@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from keras_msf.cli.arguments import AsJson, DepthUnit, RecordsFolder
 from keras_msf.cli.quiet import start_tensorflow
+from keras_msf.frames.text import printable
 
 
 def records_name(src: Path) -> str:
@@ -17,6 +18,19 @@ def records_name(src: Path) -> str:
         return path.name
     folder = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
     return folder.name if path.stem.lower() == "msf" else f"{folder.name}-{path.stem}"
+
+
+def default_records(src: Path) -> Path:
+    """`garage/frames` gets tfrecords/garage-frames if `kitchen/frames` has tfrecords/frames."""
+    from keras_msf.data.replacing import source_of
+
+    path, name = src.resolve(), records_name(src)
+    for parent in (path if path.is_dir() else path.parent).parents:
+        owner = source_of(Path("tfrecords", name))
+        if not (owner and owner.exists()) or path in (owner, owner.parent) or path.parent == owner:
+            break
+        name = f"{parent.name}-{name}"
+    return Path("tfrecords", name)
 
 
 def prepare(
@@ -36,25 +50,28 @@ def prepare(
     depth_kind: Annotated[
         str | None, Option(help="none leaves depth out. For NYUv2 and SUN RGB-D, also raw (the default) or filled.")
     ] = None,
+    unlabelled: Annotated[
+        str | None, Option(help="What pixels outside every shape are: void (not labelled) or background.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a folder of labelled frames and write it as TFRecords."""
     start_tensorflow()
     from keras_msf.data import preparing
 
-    folder = out or Path("tfrecords", records_name(src))
-    records = preparing.prepare(src, folder, depth_unit, classes, depth_kind)
+    folder = out or default_records(src)
+    records = preparing.prepare(src, folder, depth_unit, classes, depth_kind, unlabelled)
     if as_json:
         print(json.dumps(records.manifest.to_json(), indent=2))
         return
-    width = max(map(len, [*records.classes, "class"]))
+    width = max(map(len, [*map(printable, records.classes), "class"]))
     first, summary = next(iter(records.manifest.splits.items()))
     print(f" id  {'class':{width}}  {first + ' pixels':>14}  weight")
     for class_id, (name, pixels) in enumerate(summary.class_pixels.items()):
-        print(f"{class_id:3}  {name:{width}}  {pixels:14,}  {records.class_weights[class_id]:6.2f}")
+        print(f"{class_id:3}  {printable(name):{width}}  {pixels:14,}  {records.class_weights[class_id]:6.2f}")
     counts = ", ".join(f"{frames} {split}" for split, frames in records.splits.items())
     kind = "RGB-D" if records.has_depth else "RGB"
-    print(f"Wrote {counts} {kind} frames to {records.folder}, from the {records.manifest.layout} layout")
+    print(f"Wrote {counts} {kind} frames to {printable(records.folder)}, from the {records.manifest.layout} layout")
 
 
 def inspect(

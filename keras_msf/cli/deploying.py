@@ -30,9 +30,11 @@ def export(
     start_tensorflow()
     from keras_msf.export.exporter import export_model
 
+    # A supervisor's stop then removes the unfinished files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     report = export_model(model, out, records, camera, max_int8_loss, working_size)
     for path, check in report["files"].items():
-        score = f", validation mIoU {check['miou']:.1%}" if "miou" in check else ""
+        score = f", mIoU {check['miou']:.1%} on {report['checked_on']['frames']} val frames" if "miou" in check else ""
         print(f"{out / path}: agrees with Keras on {check['agreement']:.3%} of pixels{score}")
 
 

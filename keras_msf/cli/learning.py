@@ -9,6 +9,7 @@ from typer import Option
 from keras_msf.cli import allocator
 from keras_msf.cli.arguments import RecordsFolder, parse_seconds, parse_size
 from keras_msf.cli.quiet import start_tensorflow
+from keras_msf.cli.tables import print_table
 
 
 def train(
@@ -50,7 +51,7 @@ def train(
     from keras_msf.training.planning import plan_run
 
     strategy = cluster.make_strategy(devices)
-    data = Records(records)
+    data = Records(records).as_started_by(runs.read_if_saved(out))
     chosen = plan_run(
         data,
         out,
@@ -78,4 +79,10 @@ def train(
     if chosen.views:
         allocator.keep_freed_memory()
     trainer.train(data, out, chosen, cache, strategy)
+    best = (runs.read_description(out) or {}).get("best", {})
+    if "class_iou" in best:
+        print_table(best)
+        print(f"Epoch {best['epoch']}, on {best['frames']:,} unseen val frames: mIoU {best['miou']:.2%}")
+    elif best:
+        print("No val frame is new to this model, so it has no score, and the last epoch is kept.")
     print(f"The best model is {out / runs.MODEL}")

@@ -2,10 +2,13 @@
 
 import sys
 
+import cv2
 import typer
 
 from keras_msf.cli import applying, comparing, datasets, deploying, learning
 from keras_msf.frames.errors import InputError
+from keras_msf.frames.text import printable_lines
+from keras_msf.threads import limited_cores
 
 app = typer.Typer(
     help="Semantic segmentation for robots: from labelled frames to Keras, TF Serving and TFLite.",
@@ -32,10 +35,15 @@ for command in (
 def main() -> None:
     # Class names may not fit the terminal's encoding.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if quota := limited_cores():
+        cv2.setNumThreads(quota)
     try:
         app(prog_name="msf")
     except (InputError, OSError) as error:
-        print(f"msf: {error}", file=sys.stderr)
+        print(printable_lines(f"msf: {error}"), file=sys.stderr)
+        sys.exit(2)
+    except MemoryError:
+        print("msf: There is not enough memory for this. Use smaller frames.", file=sys.stderr)
         sys.exit(2)
     except ModuleNotFoundError as error:
         remedy = "A robot's installation runs .tflite files and servers only. For the rest, install with: pip install ."

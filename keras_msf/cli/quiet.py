@@ -5,6 +5,7 @@ import os
 import cv2
 
 from keras_msf.inference.backends import needs_tensorflow
+from keras_msf.threads import limited_cores
 
 
 def silence_opencv() -> None:
@@ -18,6 +19,9 @@ def start_tensorflow() -> None:
     """Import TensorFlow silently, unless the user has chosen a log level."""
     # Only training runs on other back ends.
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    if quota := limited_cores():
+        for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
+            os.environ.setdefault(name, str(quota))
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

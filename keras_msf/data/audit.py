@@ -9,7 +9,8 @@ import numpy as np
 
 from keras_msf.data.class_balance import ClassBalance
 from keras_msf.data.loading import Loaded
-from keras_msf.data.sample import Sample, Source
+from keras_msf.data.relabelling import ASK_FOR_UNLABELLED
+from keras_msf.data.sample import GAP, Sample, Source
 from keras_msf.frames.classes import VOID
 from keras_msf.frames.depth import INDOOR_METRES, METRES_PER_UNIT, likely_units
 from keras_msf.frames.errors import InputError, refuse_all
@@ -17,6 +18,8 @@ from keras_msf.frames.frame import Array, Size
 from keras_msf.progress import say, say_some
 
 _WHITE = 255
+# Below this, shapes are as likely to be scribbles as small objects.
+_MIN_COVERAGE = 0.05
 _NO_DEPTH = "Mend them, or give --depth-kind none to use colour alone."
 
 
@@ -65,7 +68,7 @@ class Audit:
     def add(self, split: str, sample: Sample, facts: Facts) -> None:
         self.sizes[facts.size] += 1
         self.balance[split].add(facts.label_histogram)
-        self._check_is_new("train" if self._carved and split == "val" else split, sample, facts.digest)
+        self._check_is_new("train" if self._carved and split in ("val", GAP) else split, sample, facts.digest)
         if facts.turned:
             self._turned.append(sample.rgb.origin)
         if facts.label_histogram[VOID] and facts.label_histogram[1:VOID].any():
@@ -113,14 +116,21 @@ class Audit:
         pixels = sum((balance.pixels for balance in self.balance.values()), np.zeros(len(self._source.classes)))
         problems = [*self.problems, *self._mask_problems(pixels), *self._depth_problems()]
         refuse_all(f"Nothing was written, because of {len(problems):,} fault{'s' * (len(problems) > 1)}:", problems)
+        self._check_coverage(pixels)
         for split, balance in self.balance.items():
-            if not balance.pixels.any():
+            if split != GAP and not balance.pixels.any():
                 raise InputError(f"Every pixel of the {split} split is void. Check its masks.")
         if "train" in self.balance:
             self._check_train(self.balance["train"].pixels)
         say_some("photos were turned upright by their EXIF tag; check their masks with msf inspect", self._turned)
         if self._medians:
             self._say_depth(statistics.median(self._medians))
+
+    def _check_coverage(self, pixels: Array) -> None:
+        if (shapes := self._source.shapes) and pixels.any():
+            covered = 1 - pixels[shapes.background] / pixels.sum()
+            if covered < _MIN_COVERAGE:
+                raise InputError(f"The shapes cover only {covered:.1%} of the pixels.", ASK_FOR_UNLABELLED)
 
     def _check_train(self, pixels: Array) -> None:
         if np.count_nonzero(pixels) < 2:

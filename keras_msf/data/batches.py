@@ -3,9 +3,9 @@
 import copy
 import itertools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import keras
 import numpy as np
@@ -15,6 +15,9 @@ from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array
 from keras_msf.threads import cores
 
+if TYPE_CHECKING:
+    from keras_msf.data.records import Records
+
 Pair: TypeAlias = tuple[dict[str, Array], Array]
 ReadFrame: TypeAlias = Callable[[int, int, int], Pair]
 """Takes the seed, the epoch and the frame's index."""
@@ -22,12 +25,16 @@ _STEPS_AHEAD = 2
 
 
 class Batches(keras.utils.PyDataset):
-    """One epoch of `(inputs, labels)`, which is a new one after each. `settings` says what decides them."""
+    """One epoch of `(inputs, labels)`, which is a new one after each. `settings` says what decides them.
+
+    They show the frames at `indices` of the `split` of `records`.
+    """
 
     def __init__(
         self,
+        records: "Records",
+        split: str,
         read: ReadFrame,
-        frames: int,
         batch_size: int,
         seed: int | None,
         shuffle: bool,
@@ -35,6 +42,7 @@ class Batches(keras.utils.PyDataset):
         settings: dict[str, Any],
     ) -> None:
         super().__init__()
+        frames = records.splits[split]
         if batch_size < 1 or (drop_remainder and batch_size > frames):
             raise InputError(f"{frames} frames cannot fill a batch of {batch_size}. Give another batch size.")
         self.batch_size, self.drop_remainder = batch_size, drop_remainder
@@ -44,15 +52,17 @@ class Batches(keras.utils.PyDataset):
         self.settings = settings | {"batch_size": batch_size, "drop_remainder": drop_remainder, "shuffle": shuffle}
         self.failures: list[InputError] = []
         """What went wrong in reading, which `tf.data` would bury in an error of its own."""
-        self._read, self._frames, self._shuffle = read, frames, shuffle
+        self.records, self.split, self.indices = records, split, np.arange(frames)
+        self._read, self._shuffle = read, shuffle
         self._epoch, self._share = 0, (0, 1)
         self._pool = ThreadPoolExecutor(cores())
         self._lock = threading.Lock()
-        self._order = (-1, np.arange(frames))
+        self._order = (-1, self.indices)
         self._ahead: dict[int, list[Future[Pair]]] = {}
 
     def __len__(self) -> int:
-        return self._frames // self.batch_size if self.drop_remainder else -(-self._frames // self.batch_size)
+        frames = len(self.indices)
+        return frames // self.batch_size if self.drop_remainder else -(-frames // self.batch_size)
 
     def __getitem__(self, index: int) -> Pair:
         if not 0 <= index < len(self):
@@ -68,10 +78,21 @@ class Batches(keras.utils.PyDataset):
         part._share, part._ahead = (index, count), {}
         return part
 
+    def subset(self, indices: Sequence[int]) -> "Batches":
+        """Return batches of these frames alone."""
+        part = self.share(*self._share)
+        part.indices, part._order = np.array(indices), (-1, np.array(indices))
+        part.drop_remainder = self.drop_remainder and len(indices) >= self.batch_size
+        return part
+
+    def inputs_of(self, index: int) -> dict[str, Array]:
+        """Return one frame's inputs, as in the first epoch."""
+        return self._read(self.seed, 0, index)[0]
+
     def _submit(self, step: int) -> list[Future[Pair]]:
         epoch, position = divmod(step, len(self))
         if self._shuffle and self._order[0] != epoch:
-            self._order = epoch, np.random.default_rng([self.seed, epoch]).permutation(self._frames)
+            self._order = epoch, np.random.default_rng([self.seed, epoch]).permutation(self.indices)
         index, count = self._share
         start = position * self.batch_size + index * self.batch_size // count
         frames = self._order[1][start : start + self.batch_size // count].tolist()
@@ -115,4 +136,7 @@ class Batches(keras.utils.PyDataset):
         # There is nothing to tune, and on several devices the tuner's sleep delays Python's exit by minutes.
         options = tf.data.Options()
         options.autotune.enabled = False
-        return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(1).with_options(options)
+        dataset = dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(1).with_options(options)
+        # So that a network's `fit` can tell which frames it is given.
+        dataset.batches = self
+        return dataset

@@ -38,6 +38,10 @@ def encode(frame: Loaded, keep_jpeg: bool) -> bytes:
     return example.SerializeToString(deterministic=True)
 
 
+def decode_rgb(record: bytes, origin: str) -> Array:
+    return read_rgb(Embedded(origin, _Example.FromString(record).features.feature["rgb"].bytes_list.value[0]))
+
+
 def decode(record: bytes, origin: str) -> Frame:
     features: Any = _Example.FromString(record).features.feature
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from keras_msf.data.sample import Content, Part, Sample
 from keras_msf.frames.decoding import Photo
-from keras_msf.frames.depth import DepthUnit, MissingUnitError, metres_per_unit, to_metres
+from keras_msf.frames.depth import INVALID_COUNT, DepthUnit, MissingUnitError, metres_per_unit, to_metres
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
 
-LARGEST_COUNT = 65535
 _FLOAT_STEP_METRES = 1e-4
 
 
@@ -35,14 +34,19 @@ class Loaded:
 def _as_counts(depth: Array, unit: DepthUnit | None) -> Depth:
     metres = to_metres(depth, unit)
     finest = _FLOAT_STEP_METRES if depth.dtype.kind == "f" or unit is None else metres_per_unit(unit)
-    scale = max(finest, float(metres.max()) / LARGEST_COUNT)
+    if depth.dtype == np.uint16:
+        return Depth(depth * (metres > 0), finest, True)
+    scale = max(finest, float(metres.max()) / (INVALID_COUNT - 1))
     return Depth(np.rint(metres / scale).astype(np.uint16), scale, depth.dtype.kind != "f")
 
 
 def _misfit(origin: object, size: Size, sample: Sample, photo: Photo) -> InputError:
     fault = f"{origin} is {size}, but {sample.rgb.origin} is {Size.of(photo.rgb)}"
     if photo.turned and size[::-1] == Size.of(photo.rgb):
-        remedy = "Masks and depth must match the upright photo. Rotate them, or remove the photos' orientation tag."
+        remedy = (
+            "Masks, shapes and depth must match the upright photo. Lay them over the photo without its EXIF "
+            "orientation tag: remove that tag only if they fit, and otherwise export them again."
+        )
         return InputError(f"{fault} once its EXIF rotation is applied.", remedy)
     return InputError(f"{fault}.", "Masks must have the colour image's size, and depth must be registered to it.")
 

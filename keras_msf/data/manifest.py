@@ -1,5 +1,6 @@
 """The description of a records folder. tfrecords/README.md specifies it."""
 
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from keras_msf.frames.frame import Size
 
 FORMAT_VERSION = 1
 FILE_NAME = "manifest.json"
+SHARD_NAME = re.compile(r"(train|val|test|gap)-\d{5,}-[0-9a-f]{12}\.tfrecord")
 PAGE_NAME = "inspect.html"
 # It also marks the folder as ours, should the first run be killed before it has a manifest.
 LOCK_NAME = ".msf-records.lock"
@@ -43,6 +45,10 @@ class Manifest:
         path = folder / FILE_NAME
         if not path.is_file():
             raise InputError(f"{folder} holds no records. Make them with: msf prepare SRC --out {folder}")
+        return cls.from_file(path)
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Manifest":
         fields = storage.read_json(path, FORMAT_VERSION)
         try:
             manifest = cls(

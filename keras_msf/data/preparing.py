@@ -1,5 +1,6 @@
 """Turning a dataset into a records folder, which is replaced whole or not at all."""
 
+import filecmp
 import hashlib
 import os
 from pathlib import Path
@@ -8,22 +9,24 @@ import tensorflow as tf
 from filelock import FileLock, Timeout
 
 from keras_msf import progress, storage
-from keras_msf.data import shards
+from keras_msf.data import replacing, shards
 from keras_msf.data.audit import Audit
-from keras_msf.data.manifest import FILE_NAME, LOCK_NAME, PAGE_NAME, Manifest, SplitSummary
+from keras_msf.data.holding_out import hold_out, with_copies_in_train
+from keras_msf.data.manifest import FILE_NAME, LOCK_NAME, Manifest, SplitSummary
 from keras_msf.data.readers import read_source
 from keras_msf.data.records import Records
-from keras_msf.data.sample import SPLITS, Choices, Source
-from keras_msf.data.splitting import hold_out
+from keras_msf.data.relabelling import keep_ids
+from keras_msf.data.sample import GAP, SPLITS, Choices, Source
 from keras_msf.frames.depth import DepthUnit, metres_per_unit
 from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array
 
 
-def _write_shards(source: Source, depth_unit: DepthUnit | None, folder: Path) -> Manifest:
-    splits = {split: source.splits.get(split, []) for split in SPLITS}
+def _write_shards(source: Source, depth_unit: DepthUnit | None, folder: Path, earlier: dict[str, Array]) -> Manifest:
+    splits = with_copies_in_train({split: source.splits.get(split, []) for split in SPLITS})
     audit = Audit(source, carved=not splits["val"])
     if not splits["val"]:
-        splits["train"], splits["val"] = hold_out(splits["train"])
+        splits |= hold_out(splits["train"], earlier)
     summaries = {}
     for split, samples in splits.items():
         if samples:
@@ -31,6 +34,8 @@ def _write_shards(source: Source, depth_unit: DepthUnit | None, folder: Path) ->
             pixels = dict(zip(source.classes, audit.balance[split].pixels.tolist(), strict=True))
             summaries[split] = SplitSummary(len(samples), pixels, written)
     audit.finish()
+    if GAP in summaries:
+        progress.say(f"{summaries[GAP].frames:,} frames resemble val frames, and go into the split {GAP}, not train.")
     contents = repr([source.classes.names, *(list(summary.shards) for summary in summaries.values())])
     return Manifest(
         layout=source.layout,
@@ -51,17 +56,21 @@ def _choose_unit(source: Source, given: DepthUnit | None) -> DepthUnit | None:
     return metres_per_unit(given)
 
 
-def _replace_records(source: Source, depth_unit: DepthUnit | None, folder: Path) -> None:
+def _replace_records(src: Path, source: Source, depth_unit: DepthUnit | None, folder: Path) -> None:
     storage.remove_staging_folders(folder)
+    earlier = replacing.earlier_fingerprints(folder)
+    replacing.check_same_dataset(folder, earlier, src, source)
+    if (folder / FILE_NAME).exists():
+        source = keep_ids(source, Manifest.read(folder).classes)
     with storage.staging_folder(folder) as staging:
-        manifest = _write_shards(source, depth_unit, staging)
+        manifest = _write_shards(source, depth_unit, staging, earlier)
         for shard in manifest.shards:
-            (staging / shard).replace(folder / shard)
+            # An unchanged shard stays, with the lock that a reader may have on it.
+            if not ((folder / shard).exists() and filecmp.cmp(staging / shard, folder / shard, shallow=False)):
+                (staging / shard).replace(folder / shard)
     storage.write_json(folder / FILE_NAME, manifest.to_json())
-    for name in {path.name for path in folder.iterdir()} - manifest.shards.keys():
-        # The page would go on showing the old records.
-        if shards.SHARD_NAME.fullmatch(name) or (name == PAGE_NAME and storage.is_our_page(folder / name)):
-            (folder / name).unlink()
+    replacing.note_source(folder, src)
+    replacing.remove_earlier_files(folder, manifest)
 
 
 def prepare(
@@ -70,10 +79,12 @@ def prepare(
     depth_unit: DepthUnit | None = None,
     classes: int | None = None,
     depth_kind: str | None = None,
+    unlabelled: str | None = None,
 ) -> Records:
     """Write the dataset in `src` as records in `out`. Earlier records there stay whole until it succeeds.
 
     `classes` picks a public dataset's label set by its size. `depth_kind` is "raw", "filled" or "none".
+    `unlabelled` says what pixels outside every drawn shape are: "void" or "background".
     """
     folder = Path(out)
     if (folder / FILE_NAME).exists():
@@ -81,11 +92,11 @@ def prepare(
         Manifest.read(folder)
     else:
         storage.check_output_folder(folder, LOCK_NAME)
-    source = read_source(Path(src), Choices(classes, depth_kind))
+    source = read_source(Path(src), Choices(classes, depth_kind, unlabelled))
     unit = None if depth_kind == "none" else _choose_unit(source, depth_unit)
     try:
         with FileLock(folder / LOCK_NAME, timeout=0):
-            _replace_records(source, unit, folder)
+            _replace_records(Path(src), source, unit, folder)
     except Timeout as error:
         raise InputError(f"Another process is preparing {folder}.") from error
     except tf.errors.OpError as error:

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -10,12 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from keras_msf import progress
+from keras_msf.data import holds
 from keras_msf.data.augmentation import Augmentation
 from keras_msf.data.manifest import Manifest, SplitSummary
 from keras_msf.data.shard_reader import ShardReader
+from keras_msf.frames import fingerprints
 from keras_msf.frames.errors import InputError, check_choice, refuse_all
 from keras_msf.frames.frame import Array, Frame, Size
 from keras_msf.frames.model_info import ModelInfo
+from keras_msf.threads import map_on_cores
 
 if TYPE_CHECKING:
     from keras_msf.data.batches import Batches
@@ -32,15 +36,33 @@ class Records:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
-        self.manifest = Manifest.read(self.folder)
-        self.classes = self.manifest.classes
-        self.class_weights = self.manifest.class_weights
-        self.frame_size = self.manifest.frame_size
-        self.has_depth = self.manifest.has_depth
-        self.splits = {name: split.frames for name, split in self.manifest.splits.items()}
+        self._fingerprints: dict[tuple[str, ...], Array] = {}
+        self._open(Manifest.read(self.folder))
+
+    def _open(self, manifest: Manifest) -> None:
+        self.manifest = self._stored_manifest = manifest
+        self.classes = manifest.classes
+        self.class_weights = manifest.class_weights
+        self.frame_size = manifest.frame_size
+        self.has_depth = manifest.has_depth
+        self.splits = {name: split.frames for name, split in manifest.splits.items()}
         sizes = {path.name: path.stat().st_size for path in self.folder.glob("*.tfrecord")}
-        faulty = [name for name, size in self.manifest.shards.items() if sizes.get(name) != size]
+        faulty = [name for name, size in manifest.shards.items() if sizes.get(name) != size]
         refuse_all(f"{self.folder} has missing or damaged shards. Copy or prepare it again:", faulty)
+
+    def hold_for(self, run: Path) -> None:
+        """Keep these frames for a run until it finishes, even if the folder is prepared again."""
+        holds.hold_for_run(self.folder, self._stored_manifest, run)
+
+    def as_started_by(self, description: dict[str, Any] | None) -> "Records":
+        """Return the frames that an unfinished run started with, if they are held, and otherwise these."""
+        fingerprint = description["records_fingerprint"] if description else self.manifest.fingerprint
+        if fingerprint == self.manifest.fingerprint or not (held := holds.held_manifest(self.folder, fingerprint)):
+            return self
+        progress.say(f"{self.folder} has been prepared again. This run goes on with the frames that it started with.")
+        earlier = copy.copy(self)
+        earlier._open(held)
+        return earlier
 
     @property
     def can_train(self) -> bool:
@@ -54,11 +76,12 @@ class Records:
             )
 
     def with_val_in_train(self) -> "Records":
-        """Return these records with the val frames added to train, for a last fit. Val scores then mean nothing."""
+        """Return these records with the val frames added to train, for a last fit. It has no val score."""
         self.check_can_train()
-        train, val = self.manifest.splits["train"], self.manifest.splits["val"]
-        pixels = {name: count + val.class_pixels[name] for name, count in train.class_pixels.items()}
-        both = SplitSummary(train.frames + val.frames, pixels, train.shards | val.shards)
+        parts = [summary for split, summary in self._stored_manifest.splits.items() if split != "test"]
+        pixels = {name: sum(part.class_pixels[name] for part in parts) for name in self.classes}
+        shards = {name: size for part in parts for name, size in part.shards.items()}
+        both = SplitSummary(sum(part.frames for part in parts), pixels, shards)
         merged = copy.copy(self)
         merged.manifest = replace(self.manifest, splits=self.manifest.splits | {"train": both})
         # A class that only val holds had no weight.
@@ -107,17 +130,44 @@ class Records:
             return frame.inputs, frame.labels
 
         settings = {"split": split, "size": target, "augmentation": changes}
-        return Batches(read, len(reader), batch_size, seed, shuffle and split == "train", drop_remainder, settings)
+        return Batches(self, split, read, batch_size, seed, shuffle and split == "train", drop_remainder, settings)
 
     def dataset(self, split: str, *arguments: Any, **options: Any) -> Any:
         """Return `batches`, which takes the same arguments, as a `tf.data.Dataset`."""
         return self.batches(split, *arguments, **options).as_tf_dataset()
 
-    def frames(self, split: str, most: int | None = None) -> Iterator[Frame]:
-        """Yield frames as stored, in order. With `most`, yield that many, spread evenly over the split."""
+    def frames(self, split: str, most: int | None = None, indices: Sequence[int] | None = None) -> Iterator[Frame]:
+        """Yield frames as stored, in order: all, or those at `indices`. With `most`, yield that many, spread evenly."""
         reader = self._reader(split)
-        count = min(most or len(reader), len(reader))
-        return (reader[number * len(reader) // count] for number in range(count))
+        wanted = range(len(reader)) if indices is None else indices
+        count = min(most or len(wanted), len(wanted))
+        return (reader[wanted[number * len(wanted) // count]] for number in range(count))
+
+    def fingerprints(self, split: str) -> Array:
+        """Return what each frame is recognised by."""
+        self.check_split(split)
+        if (key := tuple(self.manifest.splits[split].shards)) not in self._fingerprints:
+            reader = self._reader(split)
+            found = map_on_cores(lambda index: fingerprints.fingerprint(reader.rgb(index)), range(len(reader)))
+            self._fingerprints[key] = fingerprints.stack(found)
+        return self._fingerprints[key]
+
+    def unseen(self, split: str, trained_on: Array) -> list[int]:
+        """Return the indices of the frames that are not among a model's, nor copies of them."""
+        self.check_split(split)
+        if not len(trained_on):
+            return list(range(self.splits[split]))
+        return np.flatnonzero(~fingerprints.among(self.fingerprints(split), trained_on)).tolist()
+
+    def scorable(self, split: str, trained_on: Array) -> list[int]:
+        """Like `unseen`, and say how many are left out."""
+        unseen = self.unseen(split, trained_on)
+        if seen := self.splits[split] - len(unseen):
+            progress.say(
+                f"Left out of the score: {seen:,} of the {self.splits[split]:,} {split} frames, which are among the "
+                "model's training frames or copies of them."
+            )
+        return unseen
 
     def check_fits(self, info: ModelInfo) -> None:
         """Refuse a model that these records cannot feed or score."""

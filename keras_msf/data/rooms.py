@@ -80,6 +80,7 @@ def render_rooms(out: str | os.PathLike[str], count: int = 240, size: tuple[int,
     folder = Path(out)
     if folder.exists():
         raise InputError(f"{folder} already exists. Choose a new folder.")
+    storage.remove_staging_folders(folder.parent)
     with storage.replacing(folder) as staged:
         names = []
         for seed in progress.track(range(count), "Rendering rooms", count):

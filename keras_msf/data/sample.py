@@ -12,6 +12,8 @@ from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array
 
 SPLITS = ("train", "val", "test")
+GAP = "gap"
+"""The split of frames that lie between train and val in a recording, and resemble both."""
 Content = TypeVar("Content")
 
 
@@ -34,6 +36,17 @@ class Sample:
     instances: Part[Array] | None = None
 
 
+class Shapes(NamedTuple):
+    """Of labels that were drawn as shapes. Pixels outside every shape are read as the class `background`."""
+
+    background: int
+    background_is_drawn: bool = False
+    """Whether shapes have that class too. With `--unlabelled void`, the reader then makes the rest void itself."""
+    mostly_strokes: bool = False
+    blank: frozenset[str] = frozenset()
+    """The names of the frames that have no shape."""
+
+
 @dataclass(frozen=True)
 class Source:
     layout: str
@@ -44,6 +57,10 @@ class Source:
     """Whether 255 is void only by convention, so that it could as well be a mask's foreground."""
     if_absent: Mapping[int, InputError] = field(default_factory=dict)
     """For each class whose id is a guess, the error to give unless some mask bears it out."""
+    shapes: Shapes | None = None
+    """Until the user has said what lies outside them."""
+    ids_are_ours: bool = False
+    """Whether the files name their classes, and leave the numbering to us."""
 
     @property
     def has_depth(self) -> bool:
@@ -55,3 +72,5 @@ class Choices(NamedTuple):
 
     classes: int | None = None
     depth: str | None = None
+    unlabelled: str | None = None
+    """What pixels outside every shape are: void or background."""

@@ -2,15 +2,18 @@
 
 import struct
 import threading
+import weakref
+from collections.abc import Callable
 from pathlib import Path
 
 import google_crc32c
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from keras_msf.data import examples
+from keras_msf.data import examples, holds
+from keras_msf.data.sample import Content
 from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Frame
+from keras_msf.frames.frame import Array, Frame
 
 # A record is its length, that length's checksum, its content, and the content's checksum.
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
@@ -43,6 +46,9 @@ class ShardReader:
     """Frames stay decoded in memory until they fill `keep_bytes`."""
 
     def __init__(self, shards: list[Path], frames: int, keep_bytes: float = 0) -> None:
+        if not all(shard.exists() for shard in shards):
+            raise InputError(f"{shards[0].parent} has been prepared again or removed. Open it again with msf.Records.")
+        weakref.finalize(self, holds.hold_for_reading(shards[0]).close)
         self._shards, self._room = shards, keep_bytes
         self._kept: dict[int, Frame] = {}
         self._keeping = threading.Lock()
@@ -56,7 +62,7 @@ class ShardReader:
     def __getitem__(self, index: int) -> Frame:
         if index in self._kept:
             return self._kept[index]
-        frame = self._read(index)
+        frame = self._read(index, examples.decode)
         size = sum(plane.nbytes for plane in vars(frame).values() if isinstance(plane, np.ndarray))
         with self._keeping:
             if size <= self._room and index not in self._kept:
@@ -64,7 +70,10 @@ class ShardReader:
                 self._kept[index] = frame
         return frame
 
-    def _read(self, index: int) -> Frame:
+    def rgb(self, index: int) -> Array:
+        return self._read(index, examples.decode_rgb)
+
+    def _read(self, index: int, decode: Callable[[bytes, str], Content]) -> Content:
         number, offset, length = self._places[index].tolist()
         shard = self._shards[number]
         try:
@@ -72,7 +81,7 @@ class ShardReader:
                 file.seek(offset)
                 record, (checksum,) = file.read(length), _CHECKSUM.unpack(file.read(_CHECKSUM.size))
             if checksum == _checksum(record):
-                return examples.decode(record, f"A frame of {shard}")
+                return decode(record, f"A frame of {shard}")
         except (OSError, struct.error, DecodeError, IndexError) as error:
             raise _damaged(shard) from error
         raise _damaged(shard)

@@ -1,8 +1,6 @@
 """Writing frames as TFRecord shards, on every core, with only a few frames in memory."""
 
 import hashlib
-import re
-from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -18,8 +16,6 @@ from keras_msf.frames.depth import DepthUnit
 from keras_msf.frames.errors import InputError
 
 FRAMES_PER_SHARD = 64
-SHARD_NAME = re.compile(r"(train|val|test)-\d{5,}-[0-9a-f]{12}\.tfrecord")
-_FRAMES_AHEAD_PER_CORE = 3
 _Outcome: TypeAlias = tuple[Facts, bytes] | list[InputError]
 
 
@@ -39,17 +35,12 @@ def _process(sample: Sample, depth_unit: DepthUnit | None, audit: Audit) -> _Out
     return Facts.of(frame), b"" if audit.problems else examples.encode(frame, _tensorflow_reads(frame.photo.jpeg))
 
 
-def _outcomes(samples: Iterable[Sample], depth_unit: DepthUnit | None, audit: Audit) -> Iterator[_Outcome]:
-    cores = threads.cores()
-    work = partial(_process, depth_unit=depth_unit, audit=audit)
-    return threads.map_ahead(work, samples, cores, _FRAMES_AHEAD_PER_CORE * cores)
-
-
 def write_split(
     split: str, samples: list[Sample], depth_unit: DepthUnit | None, audit: Audit, folder: Path
 ) -> dict[str, int]:
     """Write the frames in order, telling the audit of each. Return each shard's name and size."""
-    outcomes = progress.track(_outcomes(samples, depth_unit, audit), f"Preparing {split}", len(samples))
+    work = partial(_process, depth_unit=depth_unit, audit=audit)
+    outcomes = progress.track(threads.map_on_cores(work, samples), f"Preparing {split}", len(samples))
     frames = zip(outcomes, samples, strict=True)
     shards: dict[str, int] = {}
     while len(shards) * FRAMES_PER_SHARD < len(samples):

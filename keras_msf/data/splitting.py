@@ -1,12 +1,10 @@
-"""Dividing frames into splits: by lists, by folder names, or by carving validation from train."""
+"""Dividing frames into splits: by lists, or by folder names."""
 
-import hashlib
 import re
-from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 from keras_msf.data.sample import SPLITS, Sample
 from keras_msf.data.text_lists import Line, read_lines
@@ -15,15 +13,12 @@ from keras_msf.frames.errors import refuse_all
 from keras_msf.frames.folders import entries, frame_name
 from keras_msf.progress import say
 
-Item = TypeVar("Item")
 Splits: TypeAlias = dict[str, list[Sample]]
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_VALIDATION_SHARE = 0.1
-_BLOCK_FRAMES = 8
 
 
 class _FrameFinder:
@@ -98,30 +93,3 @@ def find_lists(folder: Path) -> dict[str, list[Line]]:
 def read_splits(folder: Path, samples: Mapping[str, Sample]) -> Splits:
     """Divide samples by a folder's `train.txt`, `val.txt` and `test.txt`, if it has any."""
     return divide(samples, find_lists(folder))
-
-
-def carve_validation(frames: list[Item]) -> tuple[list[Item], list[Item]]:
-    """Return (train, val). Val is a tenth, in evenly spaced blocks, since neighbours show the same scene."""
-    wanted = max(1, round(len(frames) * _VALIDATION_SHARE)) if len(frames) > 1 else 0
-    blocks = -(-wanted // _BLOCK_FRAMES)
-    held_out: set[int] = set()
-    for block in range(blocks):
-        end = len(frames) * (block + 1) // blocks
-        held_out.update(range(end - (wanted + block) // blocks, end))
-    return [frame for i, frame in enumerate(frames) if i not in held_out], [frames[i] for i in sorted(held_out)]
-
-
-def hold_out(samples: list[Sample]) -> tuple[list[Sample], list[Sample]]:
-    """Carve val from train, with all copies of one image file on the same side."""
-    origins = [sample.rgb.origin for sample in samples]
-    sizes = [origin.stat().st_size if isinstance(origin, Path) and origin.is_file() else None for origin in origins]
-    counts = Counter(sizes)
-    identities: list[Hashable] = [
-        hashlib.sha256(Path(origin).read_bytes()).digest() if size and counts[size] > 1 else index
-        for index, (origin, size) in enumerate(zip(origins, sizes, strict=True))
-    ]
-    held_out = set(carve_validation(list(dict.fromkeys(identities)))[1])
-    if not held_out:
-        return carve_validation(samples)
-    sides = list(zip(samples, (identity in held_out for identity in identities), strict=True))
-    return [sample for sample, in_val in sides if not in_val], [sample for sample, in_val in sides if in_val]

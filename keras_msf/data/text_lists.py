@@ -1,4 +1,4 @@
-"""The text files that users type: lines of any list, and class lists."""
+"""The text files that users type: their lines, and the names and colours in them."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -15,11 +15,6 @@ class Line(NamedTuple):
     @property
     def is_entry(self) -> bool:
         return bool(self.text) and not self.text.startswith("#")
-
-
-class ClassList(NamedTuple):
-    classes: Classes
-    if_absent: dict[int, InputError]
 
 
 def read_text(path: Path) -> str:
@@ -45,23 +40,6 @@ def make_classes(origin: object, names: list[str], colours: list[Colour] | None 
         return Classes(tuple(names), tuple(colours)) if colours else Classes.of(names)
     except InputError as error:
         raise error.at(origin) from error
-
-
-def read_classes(path: Path) -> ClassList:
-    """Read one name a line. A blank or comment line may be meant to skip an id, so the masks must show otherwise."""
-    names: list[str] = []
-    if_absent: dict[int, InputError] = {}
-    lines = read_lines(path)
-    # LabelMe's lists start with the name of void.
-    for line in lines[lines[0].text == "__ignore__" :]:
-        if line.is_entry:
-            names.append(line.text)
-            continue
-        fault = f"{line.place} is {'a comment' if line.text else 'blank'}, and no mask has the id {len(names)}."
-        remedy = "Such a line may or may not stand for an id. Name it, or remove it."
-        if_absent.setdefault(len(names), InputError(fault, remedy))
-    if_absent.pop(len(names), None)
-    return ClassList(make_classes(path, names), if_absent)
 
 
 def colour_table(origin: object, entries: list[tuple[Colour, str]]) -> dict[Colour, str]:

@@ -1,59 +1,88 @@
 """`msf export`: write everything to one side, check it, then put it in place."""
 
+import errno
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
+import tensorflow as tf
 
 from keras_msf import presets, progress, runs, storage
 from keras_msf.data.records import Records
 from keras_msf.data.rooms import render_room
-from keras_msf.export import verification
+from keras_msf.export import directory, verification
+from keras_msf.export.directory import FLOAT_FILE, INT8_FILE
 from keras_msf.export.saved_model import write_saved_model
 from keras_msf.export.tflite import TFLiteWriter
 from keras_msf.export.warm_up import write_warm_up
 from keras_msf.frames.classes import VOID
 from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Frame, Size
+from keras_msf.frames.frame import Array, Frame, Size
 from keras_msf.inference.backends.saved_model import SavedModelBackend
 from keras_msf.inference.segmenter import Segmenter
 from keras_msf.inference.signature import require_tensorflow_backend
-from keras_msf.inference.versions import SAVED_MODEL_FOLDER, check_saved_model_path, versions_in
+from keras_msf.inference.versions import SAVED_MODEL_FOLDER
 from keras_msf.models import SegmentationNetwork
 from keras_msf.models.dinov2 import whole_patches
-from keras_msf.models.loading import load_model
 from keras_msf.models.msfnet_dino import DinoNetwork
 from keras_msf.models.network import float32_policy
+from keras_msf.training.stored_models import load_model
 
-FORMAT_VERSION = 1
-REPORT, FLOAT_FILE, INT8_FILE = "export.json", "model.tflite", "model_int8.tflite"
-# It also marks the folder as ours before there is a report.
-_LOCK = ".msf-export.lock"
 CALIBRATION_FRAMES, CHECK_FRAMES, RENDERED_FRAMES = 32, 48, 4
 
 
-def _remembered_records(model: Path) -> Records | None:
+def _remembered_records(model: Path, network: SegmentationNetwork) -> Records | None:
+    """They may have grown since, if the model knows which frames it trained on."""
     description = runs.read_description(runs.keras_file(model).parent)
     if description is None:
         return None
     with suppress(InputError):
         records = Records(description["records"])
+        records.check_can_train()
+        records.check_fits(network.info)
         if records.manifest.fingerprint == description["records_fingerprint"]:
+            return records
+        if len(records.unseen("train", network.trained_on)) < records.splits["train"]:
             return records
     progress.say(f"{description['records']} no longer holds the records that this run was trained on.")
     return None
 
 
-def _check_frames(records: Records | None, camera: Size) -> list[Frame]:
-    if records:
-        return [frame.resized(camera) for frame in records.frames("val", CHECK_FRAMES)]
-    # Rooms have other classes than the model, so they test agreement and give no score.
-    rooms = (render_room(seed, camera) for seed in range(RENDERED_FRAMES))
-    return [replace(room, labels=np.full_like(room.labels, VOID)) for room in rooms]
+def _check_frames(records: Records | None, trained_on: Array, camera: Size) -> tuple[list[Frame], dict[str, Any]]:
+    """Return the frames to check on, and what they are. Those that cannot give a true score lose their labels."""
+    if not records:
+        frames, source = [render_room(seed, camera) for seed in range(RENDERED_FRAMES)], {"source": "rendered rooms"}
+        return _without_labels(frames), source | {"frames": len(frames)}
+    unseen = records.scorable("val", trained_on)
+    frames = [frame.resized(camera) for frame in records.frames("val", CHECK_FRAMES, unseen or None)]
+    described = {"source": "val", "frames": len(frames), "trained_frames": records.splits["val"] - len(unseen)}
+    if not unseen:
+        progress.say("The files are checked for agreement with Keras alone, and get no mIoU.")
+    return frames if unseen else _without_labels(frames), described
+
+
+def _without_labels(frames: list[Frame]) -> list[Frame]:
+    return [replace(frame, labels=np.full_like(frame.labels, VOID)) for frame in frames]
+
+
+@contextmanager
+def _reporting_failed_writes(folder: Path) -> Iterator[None]:
+    try:
+        with storage.writing(folder, "export again; its earlier files are unchanged"):
+            try:
+                yield
+            except tf.errors.OpError as error:
+                # TensorFlow gives the system's error as text, and under several types.
+                codes = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
+                if code := next((code for code in codes if os.strerror(code) in error.message), None):
+                    raise OSError(code, os.strerror(code)) from error
+                raise
+    except tf.errors.ResourceExhaustedError as error:
+        raise InputError("The export ran out of memory. Give a smaller --frame-size.") from error
 
 
 def _write_files(network: SegmentationNetwork, records: Records | None, camera: Size, staging: Path) -> list[str]:
@@ -95,35 +124,6 @@ def _verify(
     return checks
 
 
-def _next_version(out: Path) -> int:
-    """A server would not reload a number that it has seen, so one that was deleted is not used again."""
-    earlier = storage.read_json(out / REPORT, FORMAT_VERSION)["files"] if (out / REPORT).exists() else ()
-    last = [int(Path(name).name) for name in earlier if name.startswith(f"{SAVED_MODEL_FOLDER}/")]
-    return max([0, *last, *versions_in(out / SAVED_MODEL_FOLDER)]) + 1
-
-
-def _put_in_place(staging: Path, out: Path, report: dict[str, Any]) -> None:
-    """Of two exports at once, each gets a version, and the later has the TFLite files and the report."""
-    with FileLock(out / _LOCK):
-        if (out / INT8_FILE).exists() and not (staging / INT8_FILE).exists():
-            raise _stale_int8(out)
-        version = f"{SAVED_MODEL_FOLDER}/{_next_version(out)}"
-        (out / SAVED_MODEL_FOLDER).mkdir(exist_ok=True)
-        (staging / SAVED_MODEL_FOLDER).rename(out / version)
-        for name in report["files"].keys() - {SAVED_MODEL_FOLDER}:
-            (staging / name).replace(out / name)
-        report["files"] = {
-            version if name == SAVED_MODEL_FOLDER else name: check for name, check in report["files"].items()
-        }
-        storage.write_json(out / REPORT, report)
-
-
-def _stale_int8(out: Path) -> InputError:
-    return verification.ExportError(
-        f"Without records, {out / INT8_FILE} would be left from another model. Give --records, or remove it."
-    )
-
-
 def export_model(
     model: SegmentationNetwork | str | os.PathLike[str],
     out: str | os.PathLike[str],
@@ -139,39 +139,36 @@ def export_model(
     """
     require_tensorflow_backend()
     folder = Path(out)
-    check_saved_model_path(folder)
-    if not (folder / _LOCK).exists():
-        storage.check_output_folder(folder, REPORT)
-    # A damaged report is found before the work, not after it.
-    _next_version(folder)
+    directory.check_folder(folder)
     preset = presets.find(model)
-    if records is not None:
-        data: Records | None = records if isinstance(records, Records) else Records(records)
-    else:
-        data = None if preset or isinstance(model, SegmentationNetwork) else _remembered_records(Path(model))
+    data = records if records is None or isinstance(records, Records) else Records(records)
     with float32_policy():
         network = model if isinstance(model, SegmentationNetwork) else load_model(model, compile=False)
+    if data is None and not (preset or isinstance(model, SegmentationNetwork)):
+        data = _remembered_records(Path(model), network)
     if size:
         network = network.clone(whole_patches(*size) if isinstance(network, DinoNetwork) else size)
         progress.say(f"The network will work at {network.size}.")
     if data:
+        data.check_split("val")
         data.check_fits(network.info)
-    elif (folder / INT8_FILE).exists() and not isinstance(network, DinoNetwork):
-        raise _stale_int8(folder)
+    elif not isinstance(network, DinoNetwork):
+        directory.check_int8_can_be_absent(folder)
     usual_size = data.frame_size if data else preset.description["frame_size"] if preset else network.size
     camera = Size(*(frame_size or usual_size)).within_limit()
 
-    with storage.staging_folder(folder) as staging:
+    storage.remove_staging_folders(folder)
+    with _reporting_failed_writes(folder), storage.staging_folder(folder) as staging:
         names = _write_files(network, data, camera, staging)
-        frames = _check_frames(data, camera)
+        frames, checked_on = _check_frames(data, network.trained_on, camera)
         with verification.exact_float32():
             checks = _verify(network, staging, names, frames, max_int8_loss)
         report = {
-            "format_version": FORMAT_VERSION,
+            "format_version": directory.FORMAT_VERSION,
             "model": network.info.to_json(),
             "frame_size": camera._asdict(),
-            "checked_on": {"source": "val" if data else "rendered rooms", "frames": len(frames)},
+            "checked_on": checked_on,
             "files": checks,
         }
-        _put_in_place(staging, folder, report)
+        directory.put_in_place(staging, folder, report)
     return report

@@ -1,8 +1,6 @@
 """Float and int8 `.tflite` files."""
 
-import json
 import warnings
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,8 +11,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 from keras_msf import layers
 from keras_msf.frames.frame import Array, Frame, Size
-from keras_msf.inference.backends.litert import INFO_ENTRY
 from keras_msf.inference.signature import frame_specs, label_frames
+from keras_msf.inference.tflite_file import write_tflite
 from keras_msf.models import SegmentationNetwork
 
 _NARROWEST_RANGE = 0.05
@@ -42,7 +40,9 @@ class TFLiteWriter:
         specs = frame_specs(network.uses_depth, 1, frame_size)
 
         def label(*planes: tf.Tensor) -> dict[str, tf.Tensor]:
-            return label_frames(network, dict(zip(specs, planes, strict=True)))
+            # `_float_nodes` finds the body as a scope within another.
+            with tf.name_scope(network.name):
+                return label_frames(network, dict(zip(specs, planes, strict=True)))
 
         archive = keras.export.ExportArchive()
         archive.track(network)
@@ -54,9 +54,7 @@ class TFLiteWriter:
         return tf.lite.TFLiteConverter.from_saved_model(str(self._scratch), signature_keys=["serving_default"])
 
     def _write(self, flatbuffer: bytes, path: Path) -> None:
-        path.write_bytes(flatbuffer)
-        with zipfile.ZipFile(path, "a") as archive:
-            archive.writestr(zipfile.ZipInfo(INFO_ENTRY), json.dumps(self._network.info.to_json()))
+        write_tflite(path, flatbuffer, self._network.info, self._network.trained_on)
 
     def write_float(self, path: Path) -> None:
         self._write(self._float_model, path)

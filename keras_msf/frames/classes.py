@@ -2,7 +2,7 @@
 
 import colorsys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -42,6 +42,10 @@ class Classes:
             return classes
         if isinstance(classes, str):
             raise InputError(f"Give a list of class names, or their number; got the one text {classes!r}.")
+        if isinstance(classes, Mapping | Set):
+            raise InputError(
+                f"Give the class names as a list, in the order of their ids; got a {type(classes).__name__}."
+            )
         names = tuple(map(str, classes if isinstance(classes, Iterable) else range(classes)))
         return cls(names, tuple(map(_distinct_colour, range(len(names)))))
 
@@ -51,6 +55,11 @@ class Classes:
 
     def to_json(self) -> dict[str, Any]:
         return {"classes": list(self.names), "colours": [list(colour) for colour in self.colours]}
+
+    def renumbered_from(self, earlier: "Classes") -> list[str]:
+        """Describe each class that had another id."""
+        old_ids = {name: class_id for class_id, name in enumerate(earlier)}
+        return [f"{name} was {old_ids[name]} and is {i}" for i, name in enumerate(self) if old_ids.get(name, i) != i]
 
     def __len__(self) -> int:
         return len(self.names)

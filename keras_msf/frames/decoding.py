@@ -12,14 +12,26 @@ from PIL import ExifTags, Image, TiffImagePlugin
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
 
-IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"})
+# Pillow runs Ghostscript for EPS, and only recognises the others. It opens MPO as JPEG.
+_NOT_READ = ("EPS", "WMF", "MPEG", "HDF5", "GRIB", "BUFR", "IPTC")
+_SUFFIX_FORMATS = {
+    suffix: name
+    for suffix, name in Image.registered_extensions().items()
+    if name in (*Image.OPEN, "MPO") and name not in _NOT_READ
+}
+_FORMATS = tuple(name for name in Image.ID if name in _SUFFIX_FORMATS.values())
+UNREADABLE_SUFFIXES = frozenset({
+    ".heic", ".heif", ".hif", ".avif", ".jxl", ".exr", ".hdr", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf",
+    ".rw2",
+}) - _SUFFIX_FORMATS.keys()  # fmt: skip
+"""Photos all the same, so each counts as a frame and is named when it fails."""
+IMAGE_SUFFIXES = UNREADABLE_SUFFIXES | _SUFFIX_FORMATS.keys()
 PLANE_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 """What masks and depth may be."""
-_FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "WEBP")
-_LOSSY_FORMATS = ("JPEG", "MPO", "WEBP")
+_LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF")
 _DAMAGED = "Copy or export such files again, or move them away."
 # A 16-bit picture reaches a quarter of its range. Millimetres indoors and a 12-bit sensor's counts do not.
-_DARKEST_WHITE = 64
+DARKEST_WHITE = 64
 # By EXIF orientation. `ImageOps.exif_transpose` writes the tags out again, and fails on cameras' malformed ones.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -71,6 +83,10 @@ class _Loaded(NamedTuple):
 
 
 def _load(file: Encoded) -> _Loaded:
+    # Of a camera's raw file, Pillow would read the small preview.
+    if isinstance(file, Path) and file.suffix.lower() in UNREADABLE_SUFFIXES:
+        remedy = "Convert photos to JPEG or PNG, and float depth to TIFF or NPY."
+        raise InputError(f"{file} is {file.suffix[1:].upper()}, which Pillow cannot read.", remedy)
     try:
         with Image.open(file if isinstance(file, Path) else io.BytesIO(file.content), formats=_FORMATS) as image:
             Size(*image.size).within_limit()
@@ -83,7 +99,7 @@ def _load(file: Encoded) -> _Loaded:
         raise error.at(file) from error
     except Image.DecompressionBombError as error:
         raise Size.too_large(str(file)) from error
-    except (OSError, SyntaxError, ValueError, TypeError, struct.error) as error:
+    except (OSError, SyntaxError, ValueError, TypeError, RuntimeError, IndexError, struct.error) as error:
         raise InputError(f"{file} cannot be read as an image: {error}.", _DAMAGED) from error
 
 
@@ -113,7 +129,9 @@ def read_photo(file: Encoded, keep_jpeg: bool = True) -> Photo:
     if deep_grey:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     rgb = np.asarray(image.convert("RGB"))
-    if image.mode in ("I", "F") or ((deep_grey or halved) and 0 < rgb.max() < _DARKEST_WHITE):
+    # A depth map's invalid pixels are white.
+    brightest = rgb.max(initial=0, where=rgb < 255) if deep_grey else rgb.max() if halved else 0
+    if image.mode in ("I", "F") or 0 < brightest < DARKEST_WHITE:
         raise InputError(
             f"{file} has more than 8 bits and no clear white level, like a depth map or a sensor's raw counts.",
             "Give the colour images, as 8 bits or scaled to the whole of 16.",
@@ -147,7 +165,9 @@ def read_mask(file: Encoded) -> Mask:
     else:
         image, _, halved, lossy = _load(file)
         if lossy:
-            raise InputError(f"{file} is JPEG or WebP, whose compression alters ids.", "Export the masks again as PNG.")
+            raise InputError(
+                f"{file} is JPEG, WebP or AVIF, whose compression alters ids.", "Export the masks again as PNG."
+            )
         if halved or image.mode in ("CMYK", "LAB", "YCbCr"):
             raise InputError(f"{file} is neither grey nor 8-bit RGB.", "Save masks as grey, palette or 8-bit RGB PNG.")
         values = _without_alpha(file, image) if image.mode in ("RGBA", "LA", "PA") else np.asarray(image)

@@ -18,11 +18,15 @@ PLAUSIBLE_METRES = (0.02, 200.0)
 # Anything farther counts as missing, as infinity does.
 FARTHEST_METRES = 1000.0
 # Renderers fill their background with 65504 or more, which says nothing about the unit.
-_BACKGROUND = 65000.0
+BACKGROUND_METRES = 65000.0
+# Sensors write this for saturated or invalid pixels.
+INVALID_COUNT = 65535
+# Without a unit, a median from here on could be metres outdoors or millimetres at close range.
+_AMBIGUOUS_MEDIAN = 40.0
 
 
 class MissingUnitError(InputError):
-    """The same for every frame, so there is no use in trying the next."""
+    """The unit is the same for every frame, so there is no use in trying the next."""
 
 
 def metres_per_unit(unit: DepthUnit) -> float:
@@ -46,15 +50,17 @@ def to_metres(depth: Array, unit: DepthUnit | None) -> Array:
     scale = metres_per_unit("m" if unit is None else unit)
     with np.errstate(over="ignore", invalid="ignore"):
         metres = depth.astype(np.float32) * np.float32(scale)
-    _check_plausible(metres, scale)
+        metres[depth == INVALID_COUNT] = 0
+    _check_plausible(metres, None if unit is None else scale)
     # NaN fails both comparisons.
     metres[~((metres > 0) & (metres < FARTHEST_METRES))] = 0
     return metres
 
 
 def to_millimetres(metres: Array) -> Array:
-    """Return what a 16-bit PNG can hold, which ends at 65.5 m."""
-    return np.rint(metres * 1000).clip(max=np.iinfo(np.uint16).max).astype(np.uint16)
+    """Return counts for a 16-bit PNG. What is too far for it, from 65.5 m, is missing."""
+    counts = np.rint(metres * 1000)
+    return np.where(counts < INVALID_COUNT, counts, 0).astype(np.uint16)
 
 
 def likely_units(median_count: float) -> str:
@@ -67,10 +73,22 @@ def likely_units(median_count: float) -> str:
     return "no named unit fits, so give metres per count"
 
 
-def _check_plausible(metres: Array, scale: float) -> None:
+def _check_plausible(metres: Array, scale: float | None) -> None:
+    """`scale` is None where no unit was given."""
     sample = metres[::8, ::8]
-    measured = sample[(sample > 0) & (sample < _BACKGROUND)]
-    nearest, farthest = PLAUSIBLE_METRES
-    if measured.size and not nearest <= (median := float(np.median(measured))) <= farthest:
-        remedy = f"Check the depth unit: {likely_units(median / scale)}."
+    measured = sample[(sample > 0) & (sample < BACKGROUND_METRES)]
+    negative = sample[(sample < 0) & np.isfinite(sample)]
+    # One negative value among distances is a marker for holes.
+    if negative.size > measured.size and (np.ptp(negative) or not (metres > 0).any()):
+        raise InputError("The depth is negative.", "Give distances in front of the camera: negate OpenGL's z.")
+    if not measured.size:
+        return
+    median, (nearest, farthest) = float(np.median(measured)), PLAUSIBLE_METRES
+    if not nearest <= median <= farthest:
+        remedy = f"Check the depth unit: {likely_units(median / (scale or 1))}."
         raise InputError(f"The median depth would be {median:.4g} m.", remedy)
+    if scale is None and median >= _AMBIGUOUS_MEDIAN:
+        raise MissingUnitError(
+            f"The median depth is {median:.4g}, which could be millimetres or metres, so it needs its unit. "
+            "Give --depth-unit (depth_unit in Python or YAML): mm or m."
+        )

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
+from keras_msf.frames.text import printable_lines
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the remedy; the command line shows it alone.
@@ -10,8 +12,11 @@ class InputError(ValueError):
     A `remedy` given apart from its `fault` is said once for all the files that share it.
     """
 
+    # TensorFlow's AutoGraph would otherwise raise a type of its own in place of this one.
+    ag_pass_through = True
+
     def __init__(self, fault: str, remedy: str = "") -> None:
-        super().__init__(f"{fault} {remedy}".rstrip())
+        super().__init__(printable_lines(f"{fault} {remedy}".rstrip()))
         self.fault, self.remedy = fault, remedy
 
     def at(self, place: object) -> "InputError":

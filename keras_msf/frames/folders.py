@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from keras_msf.frames.decoding import IMAGE_SUFFIXES
+from keras_msf.frames.decoding import IMAGE_SUFFIXES, UNREADABLE_SUFFIXES
 from keras_msf.frames.errors import InputError, refuse_all
 
 ALL_LEVELS = 32
@@ -66,7 +66,13 @@ def walk(folder: Path, levels: int = ALL_LEVELS) -> Iterator[Path]:
 def by_name(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
     """Return files by frame name, refusing two for one frame."""
     files: dict[str, Path] = {}
-    twins = [f"{first} and {path}" for name, path in named if (first := files.setdefault(name, path)) != path]
+    pairs = list(named)
+    # A camera may save each photo both as JPEG and as HEIC or raw.
+    readable = {name for name, path in pairs if path.suffix.lower() not in UNREADABLE_SUFFIXES}
+    pairs = [
+        (name, path) for name, path in pairs if name not in readable or path.suffix.lower() not in UNREADABLE_SUFFIXES
+    ]
+    twins = [f"{first} and {path}" for name, path in pairs if (first := files.setdefault(name, path)) != path]
     refuse_all("These name the same frame. Remove or rename one of each pair:", twins)
     return files
 
@@ -78,7 +84,7 @@ def images_by_name(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES, nes
     paths = (path for path in walk(folder, ALL_LEVELS if nested else 0) if path.suffix.lower() in suffixes)
     images = by_name((relative_name(path.with_suffix(""), folder), path) for path in paths)
     if not images:
-        raise InputError(f"{folder} holds no images ({', '.join(sorted(suffixes))}).")
+        raise InputError(f"{folder} holds no images, such as PNG or JPEG.")
     return images
 
 

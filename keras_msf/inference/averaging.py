@@ -16,8 +16,11 @@ MOST_SCALES = 8
 
 
 def _probabilities(network: SegmentationNetwork) -> Any:
-    specs = [frame_specs(network.uses_depth, batch=1)]
-    return tf.function(lambda frames: tf.nn.softmax(network(frames, training=False)), specs, autograph=False)
+    def at_size(frames: dict[str, tf.Tensor], size: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softmax(tf.image.resize(network.coarse_logits(frames), size))
+
+    specs = [frame_specs(network.uses_depth, batch=1), tf.TensorSpec((2,), tf.int32)]
+    return tf.function(at_size, specs, autograph=False)
 
 
 class AveragedNetwork:
@@ -29,14 +32,18 @@ class AveragedNetwork:
         least, most = SCALE_LIMITS
         if not 0 < len(scales) <= MOST_SCALES or not all(least <= scale <= most for scale in scales):
             raise InputError(f"Give 1 to {MOST_SCALES} scales, each from {least} to {most:g}; got {list(scales)}.")
-        self.info = network.info
+        self.info, self._network = network.info, network
         sizes = (network.scaled_size(scale) for scale in scales)
         self._networks = [_probabilities(network if size == network.size else network.clone(size)) for size in sizes]
         self._directions = (1, -1) if flip else (1,)
 
+    def trained_on(self) -> Array:
+        return self._network.trained_on
+
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        size = self._network.affordable_size(*inputs["rgb"].shape[1:3])
         total = sum(
-            network({name: plane[:, :, ::step] for name, plane in inputs.items()}).numpy()[:, :, ::step]
+            network({name: plane[:, :, ::step] for name, plane in inputs.items()}, size).numpy()[:, :, ::step]
             for step in self._directions
             for network in self._networks
         )

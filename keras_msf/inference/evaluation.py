@@ -8,6 +8,7 @@ from typing import Any
 from keras_msf import progress
 from keras_msf.data import cityscapes_labels
 from keras_msf.data.records import Records
+from keras_msf.frames.errors import InputError
 from keras_msf.frames.scores import Confusion, named_scores
 from keras_msf.inference.cityscapes_scores import CityscapesScores
 from keras_msf.inference.segmenter import Segmenter
@@ -21,21 +22,29 @@ def evaluate(
     flip: bool = False,
     scales: Sequence[float] = (1.0,),
     report: str | os.PathLike[str] | None = None,
+    include_trained: bool = False,
 ) -> dict[str, Any]:
     """Return scores as fractions. The split is by default test, or val where there is none.
 
     `flip` and `scales`, which multiply the working size, average a Keras model's probabilities over those views.
-    `report` is an HTML file to write.
+    `report` is an HTML file to write. Frames that the model trained on are left out, unless `include_trained`.
     """
     split = split or next(name for name in ("test", "val", "train") if name in records.splits)
     records.check_fits(segmenter.info)
     records.check_split(split)
+    unseen = (records.unseen if include_trained else records.scorable)(split, segmenter.trained_on())
+    scored = range(records.splits[split]) if include_trained else unseen
+    if not scored:
+        raise InputError(
+            f"The model has trained on every {split} frame, so no score would be true.",
+            "Choose another split or other records. To see how it fits its own frames, give --include-trained.",
+        )
     page = EvaluationReport(Path(report), records, segmenter.info) if report else None
     if flip or list(scales) != [1]:
         segmenter = segmenter.averaged(flip, scales)
     confusion = Confusion(len(records.classes))
     benchmark = CityscapesScores() if records.classes.names == cityscapes_labels.CLASSES.names else None
-    for frame in progress.track(records.frames(split), f"Evaluating {split}", records.splits[split]):
+    for frame in progress.track(records.frames(split, indices=scored), f"Evaluating {split}", len(scored)):
         predicted = segmenter.label(frame.rgb, frame.depth).labels
         confusion.add(frame.labels, predicted)
         if benchmark:
@@ -44,7 +53,9 @@ def evaluate(
             page.add(frame, predicted)
     scores = {
         "split": split,
-        "frames": records.splits[split],
+        "frames": len(scored),
+        "trained_frames": records.splits[split] - len(unseen),
+        "include_trained": include_trained,
         "flip": flip,
         "scales": list(scales),
         "miou": confusion.miou,

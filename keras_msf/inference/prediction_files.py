@@ -1,8 +1,10 @@
-"""Writing predictions. Each file carries a stamp, and nothing without one is replaced."""
+"""Writing predictions. Each file is stamped with its input, and only that input's next prediction replaces it."""
 
+import hashlib
+import os
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,43 +20,52 @@ from keras_msf.streams.video import opencv_path
 
 # A checksum in each PNG tells a prediction from a dataset's mask of the same name, or from a corrected one.
 _STAMP = "keras_msf"
-# Players skip an MP4 box of this type, and editors drop it.
-_VIDEO_STAMP = struct.pack(">I4s", 8 + len(_STAMP), b"free") + _STAMP.encode()
 
 
-def _checksum(pixels: Array) -> str:
-    return str(zlib.crc32(pixels.tobytes()))
+def _digest(origin: str) -> str:
+    """A hash, so that no path travels with a picture."""
+    return hashlib.sha256(os.fsencode(origin)).hexdigest()[:16]
 
 
-def _is_ours(path: Path) -> bool:
+def _picture_stamp(pixels: Array, origin: str) -> str:
+    return f"{zlib.crc32(pixels.tobytes())} {_digest(origin)}"
+
+
+def _video_stamp(origin: str) -> bytes:
+    """Players skip an MP4 box of this type, and editors drop it."""
+    content = f"{_STAMP} {_digest(origin)}".encode()
+    return struct.pack(">I4s", 8 + len(content), b"free") + content
+
+
+def is_prediction_of(path: Path, origin: str) -> bool:
     try:
         if path.suffix == ".mp4":
             with path.open("rb") as file:
-                file.seek(-len(_VIDEO_STAMP), 2)
-                return file.read() == _VIDEO_STAMP
+                file.seek(-len(_video_stamp(origin)), os.SEEK_END)
+                return file.read() == _video_stamp(origin)
         with Image.open(path, formats=["PNG"]) as image:
-            return _STAMP in image.info and image.info[_STAMP] == _checksum(np.asarray(image))
+            return _STAMP in image.info and image.info[_STAMP] == _picture_stamp(np.asarray(image), origin)
     except (OSError, Image.DecompressionBombError):
         return False
 
 
-def check_replaceable(paths: Iterable[Path]) -> None:
+def check_replaceable(origins: Mapping[Path, str]) -> None:
     refuse_all(
-        "These would be replaced, and are not predictions as msf wrote them. Choose another --out:",
-        [str(path) for path in paths if path.exists() and not _is_ours(path)],
+        "These would be replaced, and are not predictions for this input as msf wrote them. Choose another --out:",
+        [str(path) for path, origin in origins.items() if path.exists() and not is_prediction_of(path, origin)],
     )
 
 
-def write_picture(path: Path, pixels: Array) -> None:
+def write_picture(path: Path, pixels: Array, origin: str) -> None:
     text = PngImagePlugin.PngInfo()
-    text.add_text(_STAMP, _checksum(pixels))
+    text.add_text(_STAMP, _picture_stamp(pixels, origin))
     storage.write_bytes(path, encode_png(pixels, pnginfo=text))
 
 
 @contextmanager
-def video_writer(path: Path, fps: float) -> Iterator[Callable[[Array], None]]:
+def video_writer(path: Path, fps: float, origin: str) -> Iterator[Callable[[Array], None]]:
     """Yield a function that adds a picture, at the size of the first. Whatever was added is kept, even on failure."""
-    check_replaceable([path])
+    check_replaceable({path: origin})
     writer, size = cv2.VideoWriter(), Size(0, 0)
     with storage.staging_folder(path.parent) as folder:
         staged = folder / "video.mp4"
@@ -74,5 +85,5 @@ def video_writer(path: Path, fps: float) -> Iterator[Callable[[Array], None]]:
             if writer.isOpened():
                 writer.release()
                 with staged.open("ab") as file:
-                    file.write(_VIDEO_STAMP)
+                    file.write(_video_stamp(origin))
                 staged.replace(path)

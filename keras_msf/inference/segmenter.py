@@ -1,6 +1,7 @@
 """One call that labels a frame, for every form of a model."""
 
 import copy
+import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -61,6 +62,10 @@ class Segmenter:
         self.classes = self.info.classes
         self.frame_size = self._backend.frame_size
 
+    def trained_on(self) -> Array:
+        """Return the fingerprints of the frames that the model has trained on."""
+        return self._backend.trained_on()
+
     def averaged(self, flip: bool, scales: Sequence[float]) -> "Segmenter":
         """Return a slower twin that averages over the mirrored frame and these multiples of the working size."""
         if (network := getattr(self._backend, "network", None)) is None:
@@ -73,6 +78,12 @@ class Segmenter:
         twin = copy.copy(self)
         twin._backend = AveragedNetwork(network, flip, scales)
         return twin
+
+    def for_metres(self) -> "Segmenter":
+        """Return a copy for frames whose depth is known to be in metres."""
+        clone = copy.copy(self)
+        clone._depth_unit = 1.0
+        return clone
 
     def __call__(self, rgb: Array, depth: Array | None = None) -> Result:
         """Label one uint8 [H, W, 3] frame, with its [H, W] depth where there is any."""
@@ -104,6 +115,8 @@ class Segmenter:
         Size.of(rgb).within_limit()
         # A copy, because cameras reuse their buffers and the result keeps the frame.
         rgb = np.array(rgb[..., ::-1] if self._channel_order == "bgr" else rgb, order="C")
+        if depth is not None and not self.info.uses_depth:
+            warnings.warn(f"This {self.info.network} model uses colour alone, and ignores depth.", stacklevel=3)
         return rgb, self._metres(depth, rgb) if self.info.uses_depth else None
 
     def _metres(self, depth: Array | None, rgb: Array) -> Array | None:

@@ -1,13 +1,16 @@
 """The inputs and outputs of `serving_default`, which every form of a model shares."""
 
+from typing import Any
+
 import keras
+import numpy as np
 import tensorflow as tf
 from keras import ops
 
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Size
 from keras_msf.models import SegmentationNetwork
-from keras_msf.models.msfnet_dino import DinoNetwork
+from keras_msf.models.preprocessing import resize
 
 
 def require_tensorflow_backend() -> None:
@@ -29,17 +32,29 @@ def _decide(logits: tf.Tensor) -> dict[str, tf.Tensor]:
     return {"labels": tf.cast(labels, tf.uint8), "confidence": tf.cast(probability * 255 + 0.5, tf.uint8)}
 
 
-def _stretch(plane: tf.Tensor, length: tf.Tensor, axis: int) -> tf.Tensor:
+def _stretch(plane: tf.Tensor, length: Any, axis: int) -> tf.Tensor:
     """Resize one axis by nearest. TFLite cannot resize uint8, and gathering rows is a plain copy."""
-    sources = (2 * tf.range(length) + 1) * plane.shape[axis] // (2 * length)
-    return tf.gather(plane, sources, axis=axis)
+    present = ops.shape(plane)[axis]
+    if isinstance(length, int) and isinstance(present, int):
+        sources = (2 * np.arange(length) + 1) * present // (2 * length)
+        return plane if length == present else tf.gather(plane, sources.astype(np.int32), axis=axis)
+    length, present = tf.cast(length, tf.int64), tf.cast(present, tf.int64)
+    sources = (2 * tf.range(length) + 1) * present // (2 * length)
+    return tf.cond(length == present, lambda: plane, lambda: tf.gather(plane, sources, axis=axis))
 
 
 def label_frames(network: SegmentationNetwork, frames: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     """Return uint8 maps: the likeliest class, and its probability with 255 for certain."""
-    if not isinstance(network, DinoNetwork):
-        return _decide(network(frames, training=False))
-    # At the camera's size, resizing and comparing the logits would take longer than the network.
-    maps = _decide(network.logits_at(frames, *network.labels_size[::-1], training=False))
-    _, height, width, _ = ops.shape(frames["rgb"])
-    return {name: _stretch(_stretch(plane, width, 2), height, 1) for name, plane in maps.items()}
+    batch, height, width, _ = ops.shape(frames["rgb"])
+    grid, logits = network.decision_size(height, width), network.coarse_logits(frames)
+
+    def decide(coarse: tf.Tensor) -> dict[str, tf.Tensor]:
+        maps = _decide(resize(coarse, *grid, "bilinear"))
+        return {name: _stretch(_stretch(plane, width, 2), height, 1) for name, plane in maps.items()}
+
+    if isinstance(batch, int):
+        return decide(logits)
+    # One frame's enlarged logits at a time.
+    types = dict.fromkeys(("labels", "confidence"), tf.uint8)
+    maps = tf.map_fn(decide, logits[:, None], parallel_iterations=1, fn_output_signature=types)
+    return {name: tf.ensure_shape(planes[:, 0], (None, None, None)) for name, planes in maps.items()}

@@ -43,7 +43,8 @@ def bench(segmenter: Segmenter, frame_size: Size | None = None, runs: int = 100)
     """Time one rendered frame. Its size is by default a `.tflite` file's own, or else 640x480."""
     size = frame_size or segmenter.frame_size or _CAMERA
     frame = render_room(0, Size(160, 120)).resized(size)
-    (times,) = milliseconds([lambda: segmenter(frame.rgb, frame.depth)], runs)
+    depth = frame.depth if segmenter.info.uses_depth else None
+    (times,) = milliseconds([lambda: segmenter(frame.rgb, depth)], runs)
     return {
         "frame_size": size._asdict(),
         "runs": runs,

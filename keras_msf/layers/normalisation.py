@@ -1,5 +1,8 @@
 """Batch norm that small batches cannot mislead."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import keras
@@ -12,6 +15,20 @@ NORM_MOMENTUM = 0.9
 NORM_EPSILON = 1e-5
 LEAST_TRUSTED_BATCH = 4
 _MOST_GAIN, _MOST_SHIFT = 3.0, 5.0
+
+
+_observed: ContextVar[dict[int, Tensor] | None] = ContextVar("observed", default=None)
+
+
+@contextmanager
+def observing_batches() -> Iterator[dict[int, Tensor]]:
+    """Within the block, each norm uses its batch's mean and variance, and notes them under its `id`."""
+    moments: dict[int, Tensor] = {}
+    token = _observed.set(moments)
+    try:
+        yield moments
+    finally:
+        _observed.reset(token)
 
 
 class Norm(keras.layers.BatchNormalization):
@@ -27,6 +44,10 @@ class Norm(keras.layers.BatchNormalization):
         """Over how many devices a batch is spread. They share its statistics."""
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        if self.trainable and (observed := _observed.get()) is not None:
+            mean, variance = ops.moments(inputs, (0, 1, 2))
+            observed[id(self)] = ops.stack([mean, variance])
+            return (inputs - mean) * (ops.rsqrt(variance + self.epsilon) * self.gamma) + self.beta
         if not (training and self.trainable):
             return super().call(inputs, training=False)
         x = ops.cast(inputs, "float32")

@@ -54,6 +54,8 @@ class DINOv2:
         self._load_embedding(checkpoint)
         for index, block in enumerate(self.blocks):
             self._load_block(checkpoint, block, f"encoder.layer.{index}")
+        # The tokens are standardised in place of the last norm.
+        checkpoint.check_all_used("embeddings.mask_token", "layernorm.*")
 
     def _load_embedding(self, checkpoint: Checkpoint) -> None:
         width, grid = self.width, self.embedding.grid

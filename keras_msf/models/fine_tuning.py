@@ -6,6 +6,7 @@ import keras
 
 from keras_msf import progress
 from keras_msf.frames.classes import Classes, ClassesLike
+from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array
 from keras_msf.models.msfnet_dino import DinoNetwork
 from keras_msf.models.network import SegmentationNetwork
@@ -45,6 +46,8 @@ def adapt(source: SegmentationNetwork, classes: ClassesLike, **changes: Any) -> 
     Classes keep their classifier weights where their names match. `changes` may give another `size` or,
     for MSFNetFast and MSFNetLarge, `use_depth`.
     """
+    if ignored := changes.keys() & {"weights", "colours", "trained_on"}:
+        raise InputError(f"adapt keeps the source's own. Leave out: {', '.join(sorted(ignored))}.")
     target = type(source).from_config(source.get_config() | Classes.of(classes).to_json() | changes)
     shared = _shared_classes(source.classes, target.classes)
     _copy_body(source, target, shared)
@@ -56,6 +59,7 @@ def adapt(source: SegmentationNetwork, classes: ClassesLike, **changes: Any) -> 
     progress.say(f"Carried over: every shared layer{classifier}.")
     if fresh:
         progress.say(f"Starting anew: the classifier for {', '.join(fresh)}.")
+    progress.say_some("classes have other ids than in the source", target.classes.renumbered_from(source.classes))
     if source.uses_depth != target.uses_depth:
         progress.say("Starting anew: the depth input." if target.uses_depth else "Left out: the depth input.")
     return target

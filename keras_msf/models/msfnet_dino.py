@@ -12,7 +12,7 @@ from keras import ops
 from keras_msf import layers
 from keras_msf.frames.classes import ClassesLike
 from keras_msf.frames.errors import InputError, check_choice
-from keras_msf.frames.frame import Size
+from keras_msf.frames.frame import Array, Frame, Size, resize_nearest
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor, register
 from keras_msf.models import dinov2
@@ -93,6 +93,14 @@ class DinoNetwork(SegmentationNetwork):
         """The size at which deployed models choose a class."""
         return Size(*(8 * side for side in self.grid))
 
+    def decision_size(self, height: Any, width: Any) -> tuple[int, int]:
+        # At the camera's size, resizing and comparing the logits would take longer than the network.
+        return self.labels_size.height, self.labels_size.width
+
+    def shrink(self, frame: Frame) -> dict[str, Array]:
+        depth = {} if frame.depth is None else {"depth": resize_nearest(frame.depth, self.logits_size)}
+        return super().shrink(frame) | depth
+
     def _build_body(self) -> None:
         tokens = keras.Input(self.encoder.output.shape[1:], name="tokens")
         inputs = [tokens, keras.Input((*self.detail_size[::-1], 3), name="rgb")]
@@ -161,8 +169,7 @@ class DinoNetwork(SegmentationNetwork):
         return inputs
 
     def logits_at(self, frames: dict[str, Tensor], height: Any, width: Any, training: bool | None) -> Tensor:
-        logits = keras.tree.flatten(self.body(self.normalise(frames), training=training))[0]
-        return resize(ops.cast(logits, "float32"), height, width, "bilinear")
+        return resize(self.coarse_logits(frames, training), height, width, "bilinear")
 
     def call(self, frames: dict[str, Tensor], training: bool | None = None) -> Tensor:
         height, width = self.logits_size[::-1] if "tokens" in frames else ops.shape(frames["rgb"])[1:3]

@@ -1,24 +1,31 @@
 """What all networks share: raw frames of any size in, float32 logits of that size out."""
 
-from collections.abc import Iterator
+import inspect
+import math
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import keras
 from keras import ops
 
+from keras_msf.frames import fingerprints
 from keras_msf.frames.classes import Classes, ClassesLike
 from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Size
+from keras_msf.frames.frame import Array, Frame, Size
 from keras_msf.frames.model_info import ModelInfo, check_format_version
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor
 from keras_msf.layers.resampling import crop
+from keras_msf.models.fit_hooks import FitHooks
+from keras_msf.models.input_checks import check_depth_values, check_frames
 from keras_msf.models.preprocessing import clean_depth, normalise_depth, normalise_rgb, resize
 from keras_msf.models.pretrained import Weights
 
 FORMAT_VERSION = 1
 SMALLEST_SIDE = 32
+# 200 MB of logits a frame: 1280x720 in 52 classes, or Cityscapes' 2048x1024 in 23.
+MAX_LOGITS = 50_000_000
 
 
 @contextmanager
@@ -63,6 +70,39 @@ class SegmentationNetwork(keras.Model):
         if min(working_size) < SMALLEST_SIDE:
             raise InputError(f"The working size needs sides of {SMALLEST_SIDE} or more; got {working_size}.")
         self.info = ModelInfo(self.network_name, Classes.of(classes), working_size, depth)
+        self.trained_on = fingerprints.stack([])
+        """The fingerprints of the frames that it has trained on."""
+
+    def __call__(self, frames: Any, *arguments: Any, **options: Any) -> Any:
+        check_frames(frames, self.uses_depth)
+        self._check_values(frames)
+        return super().__call__(frames, *arguments, **options)
+
+    def _check_values(self, frames: Any) -> None:
+        if self.uses_depth:
+            check_depth_values(frames)
+
+    def predict(self, x: Any, *arguments: Any, **options: Any) -> Any:
+        self._check_values(x)
+        return super().predict(x, *arguments, **options)
+
+    def fit(self, *arguments: Any, **options: Any) -> Any:
+        """Keras's `fit`, which here also keeps val scores, batch norm's statistics and `trained_on` true."""
+        call = inspect.signature(super().fit).bind(*arguments, **options).arguments
+        x, given = call.get("x"), call.get("validation_data")
+        if isinstance(x, Mapping):
+            check_frames(x, self.uses_depth)
+            self._check_values(x)
+            # Keras validates on the last frames.
+            trained = int(len(x["rgb"]) * (1 - call.get("validation_split", 0)))
+            x = {name: plane[:trained] for name, plane in x.items()}
+        callbacks = call.get("callbacks") or []
+        callbacks = keras.tree.flatten(getattr(callbacks, "callbacks", callbacks))
+        hooks = next((callback for callback in callbacks if isinstance(callback, FitHooks)), None) or FitHooks(x, given)
+        # First, so that the other callbacks see the corrected scores and statistics.
+        call["callbacks"] = [hooks, *(callback for callback in callbacks if callback is not hooks)]
+        call["validation_data"] = hooks.validation_data(self, given)
+        return super().fit(**call)
 
     @property
     def uses_depth(self) -> bool:
@@ -98,13 +138,41 @@ class SegmentationNetwork(keras.Model):
             inputs.append(normalise_depth(clean_depth(frames["depth"], self.size)))
         return inputs
 
-    def all_logits(self, frames: dict[str, Tensor], training: bool | None) -> list[Tensor]:
-        """Return any side outputs at their own sizes, then the logits at the frames' size."""
+    def shrink(self, frame: Frame) -> dict[str, Array]:
+        """Return a frame's inputs at the sizes that `normalise` would give them."""
+        return frame.resized(self.size).inputs
+
+    def _outputs(self, frames: dict[str, Tensor], training: bool | None) -> list[Tensor]:
         outputs = keras.tree.flatten(self.body(self.normalise(frames), training=training))
         *side_logits, logits = (ops.cast(output, "float32") for output in outputs)
-        _, height, width, _ = ops.shape(frames["rgb"])
         # Decoders round odd lengths up.
-        logits = crop(logits, self.size.height, self.size.width)
+        return [
+            *side_logits,
+            crop(logits, min(self.size.height, logits.shape[1]), min(self.size.width, logits.shape[2])),
+        ]
+
+    def coarse_logits(self, frames: dict[str, Tensor], training: bool | None = False) -> Tensor:
+        """Return the logits at the size at which the body gives them."""
+        return self._outputs(frames, training)[-1]
+
+    def affordable_size(self, height: Any, width: Any) -> tuple[Any, Any]:
+        """Return a frame's height and width, reduced if its logits would pass `MAX_LOGITS`. They may be tensors."""
+        max_pixels = max(MAX_LOGITS / len(self.classes), self.size.width * self.size.height)
+        if isinstance(height, int) and isinstance(width, int):
+            zoom = min(1.0, math.sqrt(max_pixels / (height * width)))
+            return math.ceil(height * zoom), math.ceil(width * zoom)
+        sides = ops.cast(ops.stack([height, width]), "float32")
+        sides = ops.cast(ops.ceil(sides * ops.minimum(1.0, ops.sqrt(max_pixels / ops.prod(sides)))), "int32")
+        return sides[0], sides[1]
+
+    def decision_size(self, height: Any, width: Any) -> tuple[Any, Any]:
+        """Return the height and width at which a deployed model chooses the classes of such a frame."""
+        return self.affordable_size(height, width)
+
+    def all_logits(self, frames: dict[str, Tensor], training: bool | None) -> list[Tensor]:
+        """Return any side outputs at their own sizes, then the logits at the frames' size."""
+        *side_logits, logits = self._outputs(frames, training)
+        _, height, width, _ = ops.shape(frames["rgb"])
         return [*side_logits, resize(logits, height, width, "bilinear")]
 
     def call(self, frames: dict[str, Tensor], training: bool | None = None) -> Tensor:
@@ -119,6 +187,10 @@ class SegmentationNetwork(keras.Model):
         if not strategy or strategy.num_replicas_in_sync == 1:
             return 1, 1
         return strategy.num_replicas_in_sync, len(strategy.extended.worker_devices)
+
+    @property
+    def replicas(self) -> int:
+        return self._replicas()[0]
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
         """TensorFlow's `fit` calls this first. Keras's own averages a batch over devices, and fails across machines."""
@@ -170,12 +242,17 @@ class SegmentationNetwork(keras.Model):
             "name": self.name,
             **self.classes.to_json(),
             "size": list(self.size),
+            "trained_on": fingerprints.to_text(self.trained_on),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], weights: Weights = None) -> Self:
         check_format_version(config, FORMAT_VERSION, "The model")
-        arguments = {key: value for key, value in config.items() if key not in ("format_version", "colours")}
+        arguments = {
+            key: value for key, value in config.items() if key not in ("format_version", "colours", "trained_on")
+        }
         # By default nothing is downloaded, since the saved weights follow.
         arguments |= {"classes": Classes.from_json(config), "weights": weights}
-        return cls(**arguments)
+        network = cls(**arguments)
+        network.trained_on = fingerprints.from_text(config.get("trained_on", ""))
+        return network

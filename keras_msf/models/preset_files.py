@@ -9,6 +9,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from keras_msf import storage
+from keras_msf.frames import fingerprints
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Size
 from keras_msf.models import NETWORKS, dinov2
@@ -30,13 +31,14 @@ def write_preset(network: DinoNetwork, frame_size: Size, path: Path) -> None:
         raise InputError("A preset leaves its encoder out, and this one differs from the published encoder.")
     description = {
         "network": network.network_name,
-        "config": network.get_config(),
+        "config": {key: value for key, value in network.get_config().items() if key != "trained_on"},
         "encoder_sha256": _sha256(checkpoint.path),
         "frame_size": frame_size,
     }
     tensors = {name: variable.numpy().astype(np.float16) for name, variable in network.body_weights().items()}
     with storage.replacing(path) as temporary:
         save_file(tensors, temporary, {DESCRIPTION_KEY: json.dumps(description)})
+    storage.write_bytes(Preset(path).frames, fingerprints.to_text(network.trained_on).encode())
 
 
 def read_preset(preset: Preset) -> keras.Model:
@@ -48,6 +50,7 @@ def read_preset(preset: Preset) -> keras.Model:
     if _sha256(checkpoint.path) != description["encoder_sha256"]:
         raise InputError(f"{checkpoint.path} is not the facebook/{kind.architecture} that this preset was trained on.")
     network = kind.from_config(description["config"], checkpoint.path)
+    network.trained_on = fingerprints.from_text(preset.frames.read_bytes())
     tensors = load_file(preset.path)
     for name, variable in network.body_weights().items():
         variable.assign(tensors[name].astype(np.float32))

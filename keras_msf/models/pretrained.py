@@ -2,6 +2,7 @@
 
 import os
 import re
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TypeAlias
 
@@ -17,6 +18,15 @@ Weights: TypeAlias = str | os.PathLike[str] | None
 BACKBONE_PREFIX = "backbone_"
 _NORM_TENSORS = ("weight", "bias", "running_mean", "running_var")
 _HUB_FILE = "model.safetensors"
+# A pinned file never changes, and once it is cached it is found without a request.
+REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    "timm/resnet18.tv_in1k": "bbd144b3e5565108aad885f145491d11bc6ce807",
+    "timm/resnet34.tv_in1k": "1b7b21cca82ff974d341713f777bf740c2db38c4",
+    "timm/resnet50.tv_in1k": "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa",
+    "timm/vgg16.tv_in1k": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+}
 _OFFLINE_ADVICE = "Give a local .safetensors file as the weights, or start without any (--weights none, weights=None)."
 
 
@@ -29,8 +39,13 @@ def _find_file(weights: str | os.PathLike[str], architecture: str, offline_advic
         raise InputError(
             f"The weights {os.fspath(weights)!r} are not a file, a folder with {_HUB_FILE} or a Hugging Face name."
         )
+    revision = REVISIONS.get(repository)
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, _HUB_FILE))
+        # Any other repository stays at the revision that this machine first fetched.
+        cached = huggingface_hub.try_to_load_from_cache(repository, _HUB_FILE, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(huggingface_hub.hf_hub_download(repository, _HUB_FILE, revision=revision))
     except Exception as error:  # The hub client raises its HTTP library's own types too.
         raise InputError(
             f"Cannot download {repository} from Hugging Face ({type(error).__name__}). {offline_advice}"
@@ -50,6 +65,16 @@ class Checkpoint:
         except safetensors.SafetensorError as error:
             raise InputError(f"{self.path} is not a safetensors file: {error}") from error
         self.names = set(self._file.keys())
+        self._used: set[str] = set()
+
+    def check_all_used(self, *dispensable: str) -> None:
+        """A related network has every name and shape of ours and a few more, and would load without a word.
+
+        `dispensable` are patterns for what the features do not depend on, such as a classifier.
+        """
+        unused = (name for name in self.names - self._used if not any(fnmatchcase(name, p) for p in dispensable))
+        if names := sorted(unused):
+            raise self.mismatch(f"it also has {', '.join(names[:3])}{', ...' if len(names) > 3 else ''}")
 
     def mismatch(self, detail: str) -> InputError:
         return InputError(f"{self.path} does not hold {self._architecture}: {detail}.")
@@ -58,6 +83,7 @@ class Checkpoint:
         if name not in self.names:
             raise self.mismatch(f"it has no {name}")
         tensor: Array = self._file.get_tensor(name)
+        self._used.add(name)
         if shape not in (None, tensor.shape):
             raise self.mismatch(f"{name} has shape {tensor.shape}, not {shape}")
         return tensor

@@ -53,12 +53,9 @@ class ResNet:
         return x
 
     def load(self, checkpoint: Checkpoint) -> None:
-        # A deeper ResNet has every name and shape of a shallower one, and would load without a word.
-        beyond = f"layer3.{BLOCKS_PER_STAGE[self._architecture][2]}.conv1.weight"
-        if beyond in checkpoint.names:
-            raise checkpoint.mismatch(f"it also has {beyond}")
         for block, conv, norm in self._blocks:
             checkpoint.load(block, conv, norm)
+        checkpoint.check_all_used("fc.*", "*.num_batches_tracked")
 
 
 def max_pool(x: Tensor) -> Tensor:

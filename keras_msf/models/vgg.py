@@ -27,3 +27,6 @@ class VGG16:
             checkpoint = Checkpoint(weights, "vgg16")
             for place, block in self._blocks.items():
                 checkpoint.load(block, f"features.{place}")
+            # RT-SegNet has only the last modules.
+            others = (f"features.{place}.*" for _, places in MODULES.values() for place in places)
+            checkpoint.check_all_used(*others, "pre_logits.*", "head.*", "classifier.*")

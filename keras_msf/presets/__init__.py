@@ -1,4 +1,4 @@
-"""The trained heads that ship with the package. Each is a safetensors file, beside its model card."""
+"""The trained heads that ship with the package. Each is a safetensors file, with a card and a list of frames."""
 
 import json
 from dataclasses import dataclass
@@ -16,6 +16,11 @@ class Preset:
     @property
     def card(self) -> Path:
         return self.path.with_suffix(".md")
+
+    @property
+    def frames(self) -> Path:
+        """The fingerprints of the frames that it was trained on."""
+        return self.path.with_suffix(".frames")
 
     @property
     def description(self) -> dict[str, Any]:

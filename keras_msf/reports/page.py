@@ -28,6 +28,7 @@ def check_writable(path: Path) -> None:
     """Fail before the long work, not after it."""
     if path.exists() and not storage.is_our_page(path):
         raise InputError(f"{path} already exists, and is not a page that msf wrote. Choose another name.")
+    storage.remove_staging_folders(path.parent)
     with storage.staging_folder(path.parent):
         pass
 

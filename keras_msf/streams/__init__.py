@@ -31,10 +31,7 @@ def kind_of(source: str) -> str:
         return "camera"
     if "*" in source:
         return "images"
-    raise InputError(
-        f"{source} does not exist. Give an image ({', '.join(sorted(IMAGE_SUFFIXES))}), a folder, a video, "
-        "a camera's number or a ROS bag."
-    )
+    raise InputError(f"{source} does not exist. Give an image, a folder, a video, a camera's number or a ROS bag.")
 
 
 @contextmanager
@@ -46,6 +43,10 @@ def open_stream(source: str, request: Request) -> Iterator[Stream]:
         raise InputError(f"Topics belong to ROS bags, and {source} is not one.")
     if kind != "images" and request.depth:
         raise InputError("--depth goes with images. A bag brings its own depth, and a video or camera has none.")
+    if not request.uses_depth and (request.depth or request.depth_topic not in (None, "none")):
+        raise InputError(
+            "This model uses colour alone, and would ignore the depth. Leave out --depth and --depth-topic."
+        )
     if kind == "bag":
         # Loading the message types takes a moment that other sources need not spend.
         from keras_msf.streams.bag import open_bag

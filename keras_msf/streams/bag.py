@@ -20,7 +20,7 @@ _FASTEST_FPS = 120
 
 
 def _read(
-    colour: Message, depth: Message | None, unit: DepthUnit | None, count_unit: float
+    colour: Message, depth: Message | None, unit: DepthUnit | None, count_unit: float | None
 ) -> tuple[Array, Array | None]:
     rgb = ros_images.colour(colour.fields)
     if depth is None:
@@ -37,7 +37,7 @@ def open_bag(path: Path, request: Request) -> Iterator[Stream]:
         colour_topic = topics.colour(request.rgb_topic)
         depth_topic = topics.depth(colour_topic, request)
         say(f"Reading {colour_topic}" + (f" with {depth_topic}" if depth_topic else ""))
-        count_unit = topics.metres_per_count(depth_topic or "")
+        count_unit = topics.metres_per_count(depth_topic) if depth_topic else None
         paired: Counter[bool] = Counter()
 
         def shots() -> Generator[Shot, None, None]:
@@ -56,7 +56,7 @@ def open_bag(path: Path, request: Request) -> Iterator[Stream]:
         fps = min(max((length - 1) / bag.seconds, 1), _FASTEST_FPS) if bag.seconds > 0 else DEFAULT_FPS
         try:
             with closing(shots()) as opened:
-                yield Stream(path.resolve().stem, opened, length, fps)
+                yield Stream(path.resolve().stem, f"{path.resolve()} {colour_topic}", opened, length, fps)
         finally:
             if depth_topic and paired[False]:
                 count, gap = f"{paired[False]:,} of {paired.total():,}", f"{request.max_gap_ms:g} ms"

@@ -8,7 +8,7 @@ from typing import Any
 from keras_msf.frames.errors import InputError, check_choice
 from keras_msf.frames.frame import Array, Size
 from keras_msf.progress import say
-from keras_msf.streams import registration, ros_images
+from keras_msf.streams import realsense, registration, ros_images
 from keras_msf.streams.bag_reader import IMAGE_TYPES, BagReader
 from keras_msf.streams.stream import Request
 
@@ -105,10 +105,8 @@ class Topics:
         say(f"{reason}\nLabelling from colour alone.")
         return None
 
-    def metres_per_count(self, depth: str) -> float:
-        """Millimetres, as ROS prescribes, unless RealSense's recorder noted the camera's own unit."""
-        sensor = "/".join(depth.split("/")[:3])
-        for name in ("Depth Units", "Depth_Units"):
-            if unit := self._bag.first(f"{sensor}/option/{name}/value", "std_msgs/msg/Float32"):
-                return float(unit.data)
-        return 0.001
+    def metres_per_count(self, depth: str) -> float | None:
+        """Return None where the bag does not tell. ROS prescribes millimetres for 16UC1, and nothing for mono16."""
+        if realsense.stream_of(depth):
+            return realsense.metres_per_count(self._bag, depth)
+        return 0.001 if ros_images.encoding_of(self._first[depth]) == "16uc1" else None

@@ -8,10 +8,13 @@ from keras_msf.frames import decoding
 from keras_msf.frames.decoding import IMAGE_SUFFIXES, PLANE_SUFFIXES
 from keras_msf.frames.depth import to_metres
 from keras_msf.frames.errors import InputError, refuse_all
-from keras_msf.frames.folders import by_name, frame_name, images_by_name
+from keras_msf.frames.folders import by_name, entries, frame_name, images_by_name
 from keras_msf.frames.frame import Array, Size
 from keras_msf.frames.patterns import Pattern
+from keras_msf.progress import say_some
 from keras_msf.streams.stream import Request, Shot, Stream
+
+_NOTES = (".txt", ".md", ".json", ".xml", ".yaml", ".csv", ".xmp", ".aae", ".db", ".ini")
 
 
 def _files(source: str, suffixes: Collection[str], taken: Collection[Path] = ()) -> dict[str, Path]:
@@ -27,7 +30,7 @@ def _files(source: str, suffixes: Collection[str], taken: Collection[Path] = ())
 
 def _read(image: Path, depth: Path | None, request: Request) -> tuple[Array, Array | None]:
     rgb = decoding.read_rgb(image)
-    if depth is None or not request.uses_depth:
+    if depth is None:
         return rgb, None
     stored = decoding.read_depth(depth)
     if Size.of(stored) != Size.of(rgb):
@@ -35,7 +38,7 @@ def _read(image: Path, depth: Path | None, request: Request) -> tuple[Array, Arr
             f"{depth} is {Size.of(stored)} and its image {Size.of(rgb)}, so it is not registered to colour.",
             "Align depth to the colour image, as the camera's driver can, or leave --depth out.",
         )
-    return rgb, to_metres(stored, request.depth_unit or (request.integer_unit if stored.dtype.kind != "f" else None))
+    return rgb, to_metres(stored, request.depth_unit)
 
 
 def find_images(source: str, request: Request) -> Stream:
@@ -43,6 +46,10 @@ def find_images(source: str, request: Request) -> Stream:
     depths = _files(request.depth, PLANE_SUFFIXES) if request.depth else {}
     # `run/*.png` also fits the files of `run/*_depth.png`.
     images = _files(source, IMAGE_SUFFIXES, set(depths.values()) if request.depth != source else ())
+    if Path(source).is_dir():
+        used = {*images.values(), *depths.values()}
+        others = [path.name for path in entries(Path(source)) if path not in used and path.suffix.lower() not in _NOTES]
+        say_some(f"files or folders in {source} are not read as images", others)
     if request.depth and Path(source).is_file() and Path(request.depth).is_file():
         depths = dict.fromkeys(images, Path(request.depth))
     elif request.depth:
@@ -53,4 +60,4 @@ def find_images(source: str, request: Request) -> Stream:
     names = by_name((name.replace("/", "_") if repeats else image.stem, image) for name, image in images.items())
     readers = (partial(_read, image, depths.get(name), request) for name, image in images.items())
     title = "images" if "*" in source else Path(source).resolve().stem
-    return Stream(title, map(Shot, names, readers), len(images), shot_names=list(names))
+    return Stream(title, str(Path(source).resolve()), map(Shot, names, readers), len(images), files=names)

@@ -1,11 +1,11 @@
 """Telling from a bag's calibration and frames whether a depth topic is registered to a colour topic."""
 
-import math
 import re
 from typing import Any
 
 import numpy as np
 
+from keras_msf.streams import realsense
 from keras_msf.streams.bag_reader import BagReader
 
 # Rectifying a colour image moves its intrinsics a little.
@@ -21,15 +21,9 @@ def _intrinsics(bag: BagReader, topic: str) -> Any:
     """Return fx, cx, fy and cy from the camera_info beside a topic, as ROS or RealSense's recorder names it."""
     image = re.sub(r"/image/data$", "/info/image", re.sub(r"/compressed(Depth)?$", "", topic))
     if (info := bag.first(f"{image.rpartition('/')[0]}/camera_info", "sensor_msgs/msg/CameraInfo")) is None:
-        return None
+        return realsense.intrinsics(bag, topic)
     matrix = info.K if hasattr(info, "K") else info.k
     return matrix[[0, 2, 4, 5]] if matrix.any() else None
-
-
-def _position(bag: BagReader, topic: str) -> tuple[float, float, float] | None:
-    """RealSense's recorder gives all streams one frame, and notes where each lens is."""
-    pose = bag.first(topic.replace("/image/data", "/tf/0"), "geometry_msgs/msg/Transform")
-    return None if pose is None else (pose.translation.x, pose.translation.y, pose.translation.z)
 
 
 def _shared_names(first: str, second: str) -> int:
@@ -43,9 +37,11 @@ def difference(bag: BagReader, depth: str, colour: str, frame_of: dict[str, str]
     if ours is not None and theirs is not None and np.abs(ours - theirs).max() > _INTRINSICS_TOLERANCE * theirs[0]:
         lenses = (f"focal length {fx:.0f} and centre ({cx:.0f}, {cy:.0f})" for fx, cx, _, cy in (ours, theirs))
         return f"it has {next(lenses)}, and the colour {next(lenses)}"
-    here, there = _position(bag, depth), _position(bag, colour)
-    if here and there and math.dist(here, there) > _SAME_PLACE_METRES:
-        return f"its lens is {1000 * math.dist(here, there):.0f} mm from the colour's"
+    here, there = realsense.position(bag, depth), realsense.position(bag, colour)
+    if here is not None and there is not None:
+        # That recorder's frame ids say nothing of registration.
+        apart = float(np.linalg.norm(here - there))
+        return f"its lens is {1000 * apart:.0f} mm from the colour's" if apart > _SAME_PLACE_METRES else None
     frame = frame_of[depth]
     if frame and frame == frame_of[colour]:
         return None

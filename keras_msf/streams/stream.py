@@ -1,7 +1,8 @@
 """What every source of unlabelled frames gives, and how it is asked for."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from keras_msf.frames.frame import Array
@@ -19,24 +20,25 @@ class Shot(NamedTuple):
 @dataclass(frozen=True)
 class Stream:
     name: str
+    origin: str
+    """The file, folder, pattern or camera, in a form that tells it from any other."""
     shots: Iterable[Shot]
     length: int | None = None
     fps: float = DEFAULT_FPS
-    shot_names: Sequence[str] = ()
-    """Where they are known before reading."""
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """By shot name, where each shot has a file of its own."""
     endless: bool = False
     """Whether Ctrl-C is its ordinary end."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """`model_depth` is required, optional or unused. `integer_unit` stands in for `depth_unit` in integer files."""
+    """`model_depth` is required, optional or unused."""
 
     model_depth: str
     _: KW_ONLY
     depth: str | None = None
     depth_unit: str | None = None
-    integer_unit: str | None = None
     rgb_topic: str | None = None
     depth_topic: str | None = None
     max_gap_ms: float = 50.0

@@ -77,7 +77,7 @@ def open_file(path: Path) -> Iterator[Stream]:
     with _opened(capture, f"{path} cannot be read as a video. It is damaged, or its codec is not supported.") as fps:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         length = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-        yield Stream(path.stem, _file_shots(capture, path, length), length or None, fps)
+        yield Stream(path.stem, str(path.resolve()), _file_shots(capture, path, length), length or None, fps)
 
 
 def _camera_shots(capture: cv2.VideoCapture, index: int, name: str) -> Iterator[Shot]:
@@ -96,4 +96,4 @@ def open_camera(index: int) -> Iterator[Stream]:
         # What a camera saw cannot be labelled again, so one recording must not replace another.
         name = f"camera{index}_{time.strftime('%Y%m%d-%H%M%S')}"
         with closing(newest(_camera_shots(capture, index, name))) as shots:
-            yield Stream(name, shots, fps=fps, endless=True)
+            yield Stream(name, name, shots, fps=fps, endless=True)

@@ -7,35 +7,33 @@ import keras
 from keras_msf.data.records import Records
 from keras_msf.models import NETWORKS, SegmentationNetwork
 from keras_msf.models.fine_tuning import adapt
-from keras_msf.models.loading import load_model
 from keras_msf.models.msfnet_dino import DinoNetwork
 from keras_msf.models.pretrained import BACKBONE_PREFIX
 from keras_msf.training.losses import SegmentationLoss
 from keras_msf.training.metrics import MeanAccuracy, MeanIoU, PixelAccuracy
 from keras_msf.training.ranger import Ranger
 from keras_msf.training.recipes import Recipe
+from keras_msf.training.scaled_rates import ScaledAdamW, ScaledSGD
+from keras_msf.training.stored_models import load_model
 
 _SGD_MOMENTUM = 0.9
 
 
 def make_optimizer(recipe: Recipe) -> keras.optimizers.Optimizer:
     shared: dict[str, Any] = {"gradient_accumulation_steps": recipe.accumulate if recipe.accumulate > 1 else None}
+    scales = {} if recipe.weights == "none" else {BACKBONE_PREFIX: recipe.backbone_rate}
     if recipe.optimizer == "sgd":
         # The paper's decay goes through the momentum and Keras's does not; this gives the same pull.
         decay = recipe.weight_decay / (1 - _SGD_MOMENTUM)
-        return keras.optimizers.SGD(recipe.learning_rate, _SGD_MOMENTUM, weight_decay=decay or None, **shared)
+        return ScaledSGD(recipe.learning_rate, _SGD_MOMENTUM, weight_decay=decay or None, rate_scales=scales, **shared)
+    # Adaptive steps ignore a weight's size, which SGD's do not.
+    shared |= {
+        "beta_2": recipe.beta_2,
+        "rate_scales": scales | dict.fromkeys(("/norm/", "classifier/"), recipe.norm_rate),
+    }
     if recipe.optimizer == "adamw":
-        return keras.optimizers.AdamW(recipe.learning_rate, recipe.weight_decay, beta_2=recipe.beta_2, **shared)
-    scales = dict.fromkeys(("/norm/", "classifier/"), recipe.norm_rate)
-    if recipe.weights != "none":
-        scales[BACKBONE_PREFIX] = recipe.backbone_rate
-    return Ranger(
-        recipe.learning_rate,
-        beta_2=recipe.beta_2,
-        weight_decay=recipe.weight_decay or None,
-        rate_scales=scales,
-        **shared,
-    )
+        return ScaledAdamW(recipe.learning_rate, recipe.weight_decay, **shared)
+    return Ranger(recipe.learning_rate, weight_decay=recipe.weight_decay or None, **shared)
 
 
 def new_network(recipe: Recipe, records: Records) -> SegmentationNetwork:

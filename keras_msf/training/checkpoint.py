@@ -24,6 +24,8 @@ class RunState:
     """Over the steps of an unfinished epoch."""
     stopped: bool = False
     """Whether a callback has ended the run."""
+    best: dict[str, Any] = field(default_factory=dict)
+    """Of the kept model: its `steps` and `epoch` and, where it was scored, `miou`, `class_iou` and `frames`."""
     seeds: list[list[int]] = field(default_factory=list)
 
 
@@ -40,6 +42,7 @@ def read_state(path: Path) -> RunState:
     if not path.exists():
         return RunState()
     try:
+        storage.check_archive(path)
         with zipfile.ZipFile(path) as archive:
             return RunState(**json.loads(archive.read(_STATE_ENTRY)))
     except (zipfile.BadZipFile, KeyError, ValueError, TypeError) as error:

@@ -6,7 +6,7 @@ import math
 import os
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
@@ -39,11 +39,12 @@ class CacheTooLargeError(InputError):
     """Not even one view of each frame fits."""
 
 
-def _row_type(model: DinoNetwork) -> np.dtype[Any]:
+def _row_type(model: DinoNetwork, split: str = "train") -> np.dtype[Any]:
+    """Val has finer tokens, so that its score is the saved model's."""
     tokens, plane = tuple(model.encoder.output.shape[1:]), model.logits_size[::-1]
     return np.dtype(
         [
-            ("counts", np.int8, tokens),
+            ("counts", np.int16 if split == "val" else np.int8, tokens),
             ("scales", np.float32, (*tokens[:-1], 1)),
             ("rgb", np.uint8, (*model.detail_size[::-1], 3)),
             ("depth", np.float32, plane),
@@ -55,8 +56,8 @@ def _row_type(model: DinoNetwork) -> np.dtype[Any]:
 class FeatureCache:
     """What `cache_features` returns. `views` is the number of versions of each training frame."""
 
-    def __init__(self, folder: Path, views: int) -> None:
-        self.views = views
+    def __init__(self, folder: Path, views: int, records: Records) -> None:
+        self.views, self._records = views, records
         # Open files keep their contents, even if the folder is then filled for another model.
         self._rows = {
             "train": [np.load(folder / f"train-{view}.npy", mmap_mode="r") for view in range(views)],
@@ -66,7 +67,7 @@ class FeatureCache:
     def batches(
         self, split: str, batch_size: int = 8, seed: int | None = None, drop_remainder: bool = False
     ) -> Batches:
-        """Return one epoch of batches for "train" or "val", with int8 `tokens` and their `token_scales`.
+        """Return one epoch of batches for "train" or "val", with integer `tokens` and their `token_scales`.
 
         Each training epoch has every frame once, and a frame goes through all its views before one repeats.
         """
@@ -78,19 +79,20 @@ class FeatureCache:
             inputs = {"tokens": row["counts"], "token_scales": row["scales"], "rgb": row["rgb"], "depth": row["depth"]}
             return inputs, row["labels"]
 
-        return Batches(read, len(views[0]), batch_size, seed, split == "train", drop_remainder, {"cached split": split})
+        settings = {"cached split": split}
+        return Batches(self._records, split, read, batch_size, seed, split == "train", drop_remainder, settings)
 
     def dataset(self, split: str, *arguments: Any, **options: Any) -> Any:
         """Return `batches`, which takes the same arguments, as a `tf.data.Dataset`."""
         return self.batches(split, *arguments, **options).as_tf_dataset()
 
 
-def _make_row(model: DinoNetwork, encode: Callable[[Array], Array], mirror: bool, batch: Pair) -> Array:
+def _make_row(model: DinoNetwork, encode: Callable[[Array], Array], split: str, mirror: bool, batch: Pair) -> Array:
     inputs, labels = batch
     planes = {name: plane[0, :, :: -1 if mirror else 1].copy() for name, plane in {**inputs, "labels": labels}.items()}
-    row = np.zeros((), _row_type(model))
+    row = np.zeros((), _row_type(model, split))
     tokens = encode(planes["rgb"])
-    row["scales"] = np.abs(tokens).max(-1, keepdims=True).clip(min=1e-12) / 127
+    row["scales"] = np.abs(tokens).max(-1, keepdims=True).clip(min=1e-12) / np.iinfo(row["counts"].dtype).max
     row["counts"] = np.rint(tokens / row["scales"])
     row["rgb"] = resize_smooth(planes.pop("rgb"), model.detail_size)
     for name, plane in planes.items():
@@ -98,25 +100,33 @@ def _make_row(model: DinoNetwork, encode: Callable[[Array], Array], mirror: bool
     return row
 
 
+def _view(model: DinoNetwork, frames: Batches) -> Iterator[Pair]:
+    if frames.split == "train":
+        return map(frames.at, range(len(frames)))
+    shrunk = ((model.shrink(frame), frame.labels) for frame in frames.records.frames(frames.split))
+    return (({name: plane[None] for name, plane in inputs.items()}, labels[None]) for inputs, labels in shrunk)
+
+
 def _write_views(model: DinoNetwork, views: dict[Path, tuple[Batches, bool]], deadline: float) -> None:
     """Write each file from its frames, mirrored or not. Begin no extra view that would end after the deadline."""
-    encode, workers = make_encoder(model), min(cores(), _MOST_WORKERS)
-    total = sum(len(frames) for frames, _ in views.values())
+    encoders = {split: make_encoder(model, split == "val") for split in sorted({b.split for b, _ in views.values()})}
+    total, workers = sum(len(frames) for frames, _ in views.values()), min(cores(), _MOST_WORKERS)
     with ThreadPoolExecutor(workers) as pool, progress.bar("Caching features", total, unit="frame") as bar:
-        started = time.monotonic()
+        last_view_seconds = 0.0
         for path, (frames, mirror) in views.items():
-            now = time.monotonic()
-            if path.name not in _NEEDED_FILES and now + (now - started) / max(bar.n, 1) * len(frames) > deadline:
+            started, split = time.monotonic(), frames.split
+            if path.name not in _NEEDED_FILES and started + last_view_seconds > deadline:
                 return
-            header = {"descr": _row_type(model).descr, "fortran_order": False, "shape": (len(frames),)}
-            batches = map(frames.at, range(len(frames)))
+            header = {"descr": _row_type(model, split).descr, "fortran_order": False, "shape": (len(frames),)}
+            batches = _view(model, frames)
             # Plain writes report a full disk, where a memory map would crash.
-            with storage.replacing(path) as temporary, temporary.open("wb") as file:
+            with storage.writing(path.parent), storage.replacing(path) as temporary, temporary.open("wb") as file:
                 np.lib.format.write_array_header_1_0(file, header)
                 while chunk := list(itertools.islice(batches, 8 * workers)):
-                    for row in pool.map(partial(_make_row, model, encode, mirror), chunk):
+                    for row in pool.map(partial(_make_row, model, encoders[split], split, mirror), chunk):
                         file.write(row.tobytes())
                         bar.update()
+            last_view_seconds = time.monotonic() - started
 
 
 def _describe(model: DinoNetwork, records: Records, augmentation: Augmentation, seed: int) -> dict[str, Any]:
@@ -130,7 +140,7 @@ def _affordable_views(model: DinoNetwork, records: Records, folder: Path, max_gi
     held = sum(path.stat().st_size for pattern in _VIEW_FILES for path in folder.glob(pattern))
     # A fifth of the disk's free space is left for the run.
     room = min(max_gigabytes * _GIGABYTE, 0.8 * (shutil.disk_usage(folder).free + held))
-    train, val = (records.splits[split] * _row_type(model).itemsize for split in ("train", "val"))
+    train, val = (records.splits[split] * _row_type(model, split).itemsize for split in ("train", "val"))
     if room < train + val:
         raise CacheTooLargeError(
             f"The features need {(train + val) / _GIGABYTE:.2g} GB, and {folder} may take {room / _GIGABYTE:.2g} GB."
@@ -172,6 +182,8 @@ def cache_features(
         if not same and (cache / "val.npy").exists():
             progress.say(f"{cache} holds features of other records or settings. Replacing them.")
         kept = {"val.npy", *(f"train-{view}.npy" for view in range(min(affordable, 10_000)))} if same else set()
+        if (cache / "val.npy").exists() and np.load(cache / "val.npy", mmap_mode="r").dtype != _row_type(model, "val"):
+            kept.discard("val.npy")
         for path in (path for pattern in _VIEW_FILES for path in cache.glob(pattern) if path.name not in kept):
             path.unlink()
         storage.remove_staging_folders(cache)
@@ -186,4 +198,4 @@ def cache_features(
                 missing[cache / name] = (frames, augmentation.flip and view % 2 == 1)
         if missing:
             _write_views(model, missing, deadline)
-        return FeatureCache(cache, sum((cache / name).exists() for name in files) - 1)
+        return FeatureCache(cache, sum((cache / name).exists() for name in files) - 1, records)

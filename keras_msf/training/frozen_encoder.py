@@ -11,13 +11,14 @@ from keras_msf.models.preprocessing import normalise_rgb
 from keras_msf.training.precision import gpu_capability
 
 
-def make_encoder(model: DinoNetwork) -> Callable[[Array], Array]:
+def make_encoder(model: DinoNetwork, exact: bool) -> Callable[[Array], Array]:
     """Return a function from a frame of the working size to its tokens, for any number of threads to call.
 
-    On a CPU it runs on int8 LiteRT, which is twice as fast as TensorFlow and gives the tokens that a robot sees.
+    Unless it must be `exact`, on a CPU it runs on int8 LiteRT, which is twice as fast as TensorFlow and gives the
+    tokens that a robot sees.
     """
     twin = model.clone()
-    if keras.config.backend() == "tensorflow" and gpu_capability() is None:
+    if not exact and keras.config.backend() == "tensorflow" and gpu_capability() is None:
         return _on_litert(twin)
     lock = threading.Lock()
 

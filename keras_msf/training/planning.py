@@ -6,7 +6,7 @@ from typing import Any
 from keras_msf import runs
 from keras_msf.data.records import Records
 from keras_msf.frames.errors import InputError
-from keras_msf.models.loading import load_model
+from keras_msf.models.loading import read_model
 from keras_msf.training import recipes
 from keras_msf.training.precision import gpu_capability
 
@@ -16,7 +16,7 @@ def plan_run(records: Records, folder: Path, name: str, model: str | None, **fla
     records.check_can_train()
     backbone, weights = flags["backbone"], flags["weights"]
     if flags["init"]:
-        source = load_model(flags["init"], compile=False).info
+        source = read_model(flags["init"], compile=False).info
         if backbone or weights or model not in (None, source.network):
             raise InputError(
                 f"--init keeps its {source.network} and weights. Leave out --model, --backbone and --weights."

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from keras_msf.layers.base import Tensor, register
+from keras_msf.training.scaled_rates import rate_scale
 
 _RECTIFY_FROM = 5.0
 
@@ -73,10 +74,7 @@ class Ranger(keras.optimizers.Optimizer):
             )
             for variable in variables
         ]
-        self._scales = [
-            math.prod(scale for part, scale in self.rate_scales.items() if part in variable.path)
-            for variable in variables
-        ]
+        self._scales = [rate_scale(self.rate_scales, variable) for variable in variables]
 
     def apply(self, grads: Any, trainable_variables: Any = None) -> Any:
         # Every variable shares a step's scalars; tracing them once for each takes seconds.

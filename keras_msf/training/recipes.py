@@ -28,10 +28,10 @@ _TUNED_FOR_FRAMES, _MOST_VIEWS = 700, 12
 class Recipe:
     """Everything that decides a run. It ends at the first of `epochs`, `steps` and `time_limit` (seconds).
 
-    Class weights are the median-frequency weights to the power `class_weight_power`. With Ranger,
-    pretrained layers learn at `backbone_rate` times the rate of the rest. That and `freeze_norm` apply
-    only where there are pretrained weights. Norms and the classifier learn at `norm_rate` times the rate,
-    which suits networks whose kernels start a hundred times smaller than those.
+    Class weights are the median-frequency weights to the power `class_weight_power`. Pretrained
+    layers learn at `backbone_rate` times the rate of the rest. That and `freeze_norm` apply
+    only where there are pretrained weights. Except with SGD, norms and the classifier learn at `norm_rate` times
+    the rate, which suits networks whose kernels start a hundred times smaller than those.
 
     `views` is how many versions of each frame have their features cached; 0 runs the encoder in every
     step. `init` names a model to fine-tune. `options` are further arguments of the network. The

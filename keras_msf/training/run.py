@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,6 +17,9 @@ from keras_msf import progress, runs, storage
 from keras_msf.data.batches import Batches
 from keras_msf.data.records import Records
 from keras_msf.frames.errors import InputError
+from keras_msf.frames.scores import Confusion, named_scores
+from keras_msf.models.fit_hooks import FitHooks
+from keras_msf.models.loading import read_model
 from keras_msf.training import checkpoint, run_description
 from keras_msf.training.cluster import Cluster
 from keras_msf.training.interrupts import Interrupts
@@ -32,7 +36,8 @@ class Run(keras.callbacks.Callback):
             model.fit(**run.resume(train, val, [schedule]), epochs=10)
 
     The block holds the folder's lock, and makes Ctrl-C save first. A checkpoint is also saved after each epoch, and
-    within one after `save_seconds`. `strategy` is the one that the model was built under.
+    within one after `save_seconds`. `strategy` is the one that the model was built under. If the records have been
+    prepared again since the run started, `run.records` has the frames that it started with.
     """
 
     def __init__(
@@ -43,7 +48,6 @@ class Run(keras.callbacks.Callback):
         self.folder, self.records, self.cluster = Path(folder), records, Cluster(strategy)
         self.recipe: dict[str, Any] | None = None
         """What a later start must repeat. By default it is read from the model and the batches."""
-        self.keep_last = False
         self._save_seconds = save_seconds
         self._held: ExitStack | None = None
         self._batches: tuple[Batches, ...] = ()
@@ -60,6 +64,7 @@ class Run(keras.callbacks.Callback):
                     raise InputError(f"Another process is training in {self.folder}.") from error
                 storage.remove_staging_folders(self.folder)
             self._read_folder()
+            self.records = self.records.as_started_by(self.earlier)
             held.enter_context(self._interrupts.installed())
             self._held = held.pop_all()
         return self
@@ -96,6 +101,11 @@ class Run(keras.callbacks.Callback):
             raise InputError(f"{self.folder} has results but no checkpoint to go on from. Choose a new folder.")
         for batches in self._batches:
             batches.failures.clear()
+            if (
+                batches.records.folder == self.records.folder
+                and batches.records.manifest.fingerprint != self.records.manifest.fingerprint
+            ):
+                raise InputError(f"{self.folder} has other frames than these batches. Take them from run.records.")
         if self.cluster.mean([steps]) != [steps]:
             raise InputError(f"The workers see different checkpoints. {self.folder} must be one shared folder.")
         if schedule and schedule.seconds and self.cluster.has_peers:
@@ -107,11 +117,12 @@ class Run(keras.callbacks.Callback):
         if schedule and (steps or schedule.steps_done):
             schedule.continue_from(steps, self.state.seconds, self.state.preparation)
         self._started = time.monotonic() - (schedule.seconds_done if schedule else self.state.seconds)
+        self._hooks = FitHooks(train, validation, self.cluster.feed)
         return {
             "x": self.cluster.feed(train, steps),
             "steps_per_epoch": self._period,
             "initial_epoch": sys.maxsize if self.state.stopped else steps // self._period,
-            "callbacks": [*callbacks, self],
+            "callbacks": [self._hooks, *callbacks, self],
             "validation_freq": 1,
             "validation_data": self.cluster.feed(validation),
             "shuffle": False,
@@ -142,9 +153,38 @@ class Run(keras.callbacks.Callback):
             description = run_description.describe(recipe, self.records, train.seed, policy, self.cluster.replicas)
             description["started"] = (self.earlier or {}).get("started", description["started"])
             self._writer = RunFolder(self.folder, self.records, model, description)
+            # It may have been killed between its checkpoint and these.
+            if self.state.best.get("steps") == self.state.steps and self._writer.model_is_older():
+                self._writer.save_best()
             if self.state.history:
                 self._writer.save_history(self.state)
+        if self.state.history and not self.state.best and self._hooks.scored is not None:
+            self._score_kept_model()
         self._saved_at, self._interrupts.holding, self._interrupts.wanted = time.monotonic(), True, False
+
+    def _score_kept_model(self) -> None:
+        """A run of 0.4.0 has scores on a coarser grid, which later epochs could not match."""
+        if kept := max(
+            (row for row in self.state.history if "val_miou" in row), key=itemgetter("val_miou"), default=None
+        ):
+            confusion = self._hooks.score(read_model(self.folder, compile=False))
+            self._keep(kept | {"val_miou": confusion.miou}, confusion)
+
+    def _keep(self, row: dict[str, float], confusion: Confusion | None) -> None:
+        best: dict[str, Any] = {
+            key.removeprefix("val_"): row[key] for key in ("steps", "epoch", "val_miou") if key in row
+        }
+        if confusion and self._hooks.scored is not None:
+            class_iou = named_scores(self.records.classes, confusion.class_iou)
+            best |= {"frames": len(self._hooks.scored.indices), "class_iou": class_iou}
+        self.state.best = best
+
+    def _is_best(self, row: dict[str, float]) -> bool:
+        """Without validation, the last epoch is kept."""
+        if "val_miou" in row:
+            return row["val_miou"] > self.state.best.get("miou", -math.inf)
+        losses = [earlier["val_loss"] for earlier in self.state.history if "val_loss" in earlier]
+        return "val_loss" not in row or row["val_loss"] < min(losses, default=math.inf)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._loss_before, self._cut_short = self.state.loss_sum, False
@@ -166,23 +206,22 @@ class Run(keras.callbacks.Callback):
 
     def on_test_begin(self, logs: Any = None) -> None:
         if self._cut_short:
-            self.model.stop_training = False
+            self.model.stop_training = self._cut_short = False
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         state = self.state
+        if self._cut_short:
+            self.on_test_begin()
         self._check_weights()
         epoch_steps = state.steps - (state.history[-1]["steps"] if state.history else 0)
         row = {"epoch": self.epoch, "steps": state.steps, "seconds": round(time.monotonic() - self._started, 1)}
         row |= {key: float(value) for key, value in logs.items()} | {"loss": state.loss_sum / epoch_steps}
-        key, sign = ("val_miou", 1) if "val_miou" in row else ("val_loss", -1)
-        self.is_best = self.keep_last or all(
-            sign * row[key] > sign * earlier[key] for earlier in state.history if key in earlier
-        )
+        self.is_best = self._is_best(row)
+        if self.is_best:
+            self._keep(row, self._hooks.confusion)
         state.history.append(row)
         state.loss_sum, state.stopped = 0.0, bool(self.model.stop_training)
-        if self._writer and self.is_best:
-            self._writer.save_best()
-        self._save(bool(self.cluster.mean([self._interrupts.wanted])[0]), with_history=True)
+        self._save(bool(self.cluster.mean([self._interrupts.wanted])[0]), ends_epoch=True)
         if self._schedule:
             # A slow disk may have used the rest of the time.
             self._schedule.stop_if_spent()
@@ -190,7 +229,7 @@ class Run(keras.callbacks.Callback):
     def on_train_end(self, logs: Any = None) -> None:
         self._interrupts.holding = False
         if self._writer:
-            self._writer.finish()
+            self._writer.finish(self.state)
 
     def _refuse_unless_finite(self, finite: bool, what: str) -> None:
         if not finite:
@@ -204,12 +243,14 @@ class Run(keras.callbacks.Callback):
         ruined = self._writer is not None and not self._writer.has_finite_weights()
         self._refuse_unless_finite(not self.cluster.mean([ruined])[0], "The weights stopped being numbers")
 
-    def _save(self, stopping: bool, with_history: bool = False) -> None:
+    def _save(self, stopping: bool, ends_epoch: bool = False) -> None:
         self.state.seconds = time.monotonic() - self._started
         self.state.preparation = self._schedule.preparation if self._schedule else 0.0
         if self._writer:
             self._writer.save_checkpoint(self.state)
-            if with_history:
+            if ends_epoch and self.is_best:
+                self._writer.save_best()
+            if ends_epoch:
                 self._writer.save_history(self.state)
         # No worker may leave while the chief is writing.
         self.cluster.mean([0])

@@ -10,6 +10,8 @@ from typing import Any
 import keras
 
 import keras_msf
+from keras_msf import runs, storage
+from keras_msf.data import holds
 from keras_msf.data.batches import Batches
 from keras_msf.data.records import Records
 from keras_msf.frames.errors import InputError
@@ -19,7 +21,7 @@ from keras_msf.training.schedule import BudgetSchedule
 
 def _settings_of(part: Any) -> dict[str, Any]:
     config = part.get_config() if hasattr(part, "get_config") else {}
-    kept = {key: value for key, value in config.items() if key != "name"}
+    kept = {key: value for key, value in config.items() if key not in ("name", "trained_on")}
     return {"class": getattr(part, "__name__", type(part).__name__), **kept}
 
 
@@ -64,6 +66,15 @@ def describe(recipe: dict[str, Any], records: Records, seed: int, precision: str
         "started": time.time(),
         "finished": False,
     }
+
+
+def write(run: Path, description: dict[str, Any], records: Records) -> None:
+    """Until it finishes, a run keeps its frames in the records' folder."""
+    storage.write_json(run / runs.DESCRIPTION, description)
+    if description["finished"]:
+        holds.release_for_run(records.folder, run)
+    else:
+        records.hold_for(run)
 
 
 def check_same(run: Path, earlier: dict[str, Any], recipe: dict[str, Any], records: Records) -> None:

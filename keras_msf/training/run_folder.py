@@ -1,10 +1,8 @@
 """Writing a run directory, in an order that leaves it fit to resume wherever the process is killed."""
 
-import errno
 import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +10,8 @@ import numpy as np
 
 from keras_msf import runs, storage
 from keras_msf.data.records import Records
-from keras_msf.frames.errors import InputError
 from keras_msf.models import SegmentationNetwork
-from keras_msf.training import checkpoint, run_charts
+from keras_msf.training import checkpoint, run_charts, run_description
 from keras_msf.training.checkpoint import RunState
 
 _SAMPLE_FRAMES = 4
@@ -30,18 +27,10 @@ class RunFolder:
         self._twin = model.clone()
         self._samples_due = -math.inf
         with self._writing():
-            storage.write_json(path / runs.DESCRIPTION, description)
+            run_description.write(path, description, records)
 
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            remedy = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that"
-            raise InputError(
-                f"{self._path} cannot be written: {error.strerror or error}. Its last checkpoint is kept. "
-                f"{remedy}, and start it the same way to resume."
-            ) from error
+    def _writing(self) -> AbstractContextManager[None]:
+        return storage.writing(self._path, "start it the same way to resume from its last checkpoint")
 
     def has_finite_weights(self) -> bool:
         return all(np.isfinite(weight.numpy()).all() for weight in self._model.weights)
@@ -49,6 +38,11 @@ class RunFolder:
     def save_checkpoint(self, state: RunState) -> None:
         with self._writing():
             checkpoint.save(self._model, self._path / runs.CHECKPOINT, state)
+
+    def model_is_older(self) -> bool:
+        """Tell whether the best model is missing, or was saved before the checkpoint."""
+        best, latest = self._path / runs.MODEL, self._path / runs.CHECKPOINT
+        return not best.exists() or best.stat().st_mtime_ns < latest.stat().st_mtime_ns
 
     def save_best(self) -> None:
         self._twin.set_weights(self._model.get_weights())
@@ -67,10 +61,10 @@ class RunFolder:
             run_charts.draw_samples(self._path / runs.SAMPLES, self._twin, self._records.frames("val", _SAMPLE_FRAMES))
         self._samples_due = started + (time.monotonic() - started) / _MOST_SHARE_FOR_SAMPLES
 
-    def finish(self) -> None:
+    def finish(self, state: RunState) -> None:
         best, samples = self._path / runs.MODEL, self._path / runs.SAMPLES
         if best.exists() and not (samples.exists() and samples.stat().st_mtime_ns >= best.stat().st_mtime_ns):
             self._twin.load_weights(best)
             self._draw_samples()
         with self._writing():
-            storage.write_json(self._path / runs.DESCRIPTION, self._description | {"finished": True})
+            run_description.write(self._path, self._description | {"finished": True, "best": state.best}, self._records)

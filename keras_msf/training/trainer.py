@@ -10,13 +10,12 @@ from typing import Any
 
 import keras
 
-from keras_msf import progress, runs, storage
+from keras_msf import progress, runs
 from keras_msf.data.augmentation import Augmentation
 from keras_msf.data.batches import Batches
 from keras_msf.data.records import Records
 from keras_msf.frames.errors import InputError, check_choice
 from keras_msf.models import SegmentationNetwork
-from keras_msf.models.loading import load_model
 from keras_msf.models.msfnet_dino import DinoNetwork
 from keras_msf.training import feature_cache, run_description
 from keras_msf.training.assembly import compiled_model
@@ -25,6 +24,7 @@ from keras_msf.training.precision import POLICIES, gpu_capability, use_mixed_pre
 from keras_msf.training.recipes import Recipe, with_tuning_of
 from keras_msf.training.run import Run
 from keras_msf.training.schedule import BudgetSchedule
+from keras_msf.training.stored_models import load_model
 
 # Cached steps are so quick that saving after every few would take most of the time.
 _LEAST_CACHED_STEPS = 60
@@ -51,8 +51,10 @@ class _Progress(keras.callbacks.Callback):
         self._bar.update(max(0.0, self._schedule.spent - self._bar.n))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        row, best = self._run.state.history[-1], " (best)" * (self._run.is_best and not self._run.keep_last)
-        progress.say(f"Epoch {row['epoch']}: loss {row['loss']:.3f}, validation mIoU {row['val_miou']:.1%}{best}")
+        row = self._run.state.history[-1]
+        best = " (best)" if self._run.is_best else ""
+        score = f", validation mIoU {row['val_miou']:.1%}{best}" if "val_miou" in row else ""
+        progress.say(f"Epoch {row['epoch']}: loss {row['loss']:.3f}{score}")
 
     def on_train_end(self, logs: Any = None) -> None:
         self._bar.close()
@@ -113,7 +115,7 @@ def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
     if cluster.is_chief and not run.earlier:
         # This marks the folder as a run's before features go into it.
         description = run_description.describe(asdict(recipe), records, recipe.seed, policy, cluster.replicas)
-        storage.write_json(run.folder / runs.DESCRIPTION, description)
+        run_description.write(run.folder, description, records)
     with cluster.scope():
         model = load_model(run.folder / runs.CHECKPOINT) if run.state.steps else compiled_model(recipe, records)
     features = _cached_features(recipe, model, records, cache, resuming=bool(run.state.steps))
@@ -161,7 +163,7 @@ def train(records: Records, folder: Path, recipe: Recipe, cache: Path | None = N
     try:
         with Run(folder, records, strategy) as run:
             recipe = with_tuning_of(recipe, run.earlier["recipe"]) if run.earlier else recipe
-            run.recipe, run.keep_last = asdict(recipe), recipe.train_on_val
+            run.recipe = asdict(recipe)
             if _has_finished(run, recipe):
                 progress.say(f"{folder} has already finished.")
             else:

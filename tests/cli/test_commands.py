@@ -10,7 +10,8 @@ from PIL import Image, PngImagePlugin
 import keras_msf
 from keras_msf.cli.arguments import parse_seconds
 from keras_msf.cli.datasets import records_name
-from tests.support import ROOT, msf, python, save, shared
+from tests.support import ROOT, cli, msf, python, save, shared
+from tests.tiny import Tiny
 
 
 def test_the_demo_learns_and_leaves_pictures(demo, tmp_path):
@@ -146,3 +147,15 @@ def test_each_source_has_its_own_default_records(tmp_path):
     sources = ["a", "b/msf.yaml", "a/night.yaml", "a/annotations/x.json", "b/annotations/x.json"]
     (tmp_path / "a").mkdir()
     assert [records_name(tmp_path / source) for source in sources] == ["a", "b", "a-night", "a-x", "b-x"]
+
+
+def test_terminal_escapes_in_class_names_are_spelt_out(rooms, tmp_path):
+    names = ["\x1b]0;title\x07wall", "floor\x1b[2J", "c", "d", "e", "f", "never\x9b31m"]
+    (rooms / "classes.txt").write_text("\n".join(names), encoding="utf-8")
+    Tiny(names).save(tmp_path / "model.keras")
+    outputs = [cli("prepare", rooms, "--out", tmp_path / "records", "--depth-unit", "mm").output]
+    outputs.append(cli("evaluate", tmp_path / "model.keras", tmp_path / "records").output)
+    with pytest.raises(keras_msf.InputError) as refusal:
+        keras_msf.evaluate(keras_msf.Segmenter(Tiny(7)), keras_msf.Records(tmp_path / "records"))
+    for text in (*outputs, str(refusal.value)):
+        assert (r"\x1b]0;title\x07wall" in text, set(text) & set("\x1b\x07\x9b")) == (True, set())

@@ -20,6 +20,7 @@ def blocks(tmp_path_factory):
         save(root / "rgb" / f"{index}.png", np.dstack([labels * 80] * 3))
         save(root / "depth" / f"{index}.png", labels.astype("uint16") * 1000)
     (root / "classes.txt").write_text("a\nb\nc\nd")
+    (root / "val.txt").write_text("\n".join(map(str, range(72, 80))))
     return msf.prepare(root, root / "records", "mm")
 
 

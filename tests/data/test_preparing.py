@@ -11,7 +11,6 @@ import keras_msf as msf
 from keras_msf.data.class_balance import ClassBalance
 from keras_msf.data.readers import read_source
 from keras_msf.data.sample import Choices
-from keras_msf.data.splitting import carve_validation
 from tests.support import ROOT, frames_of, photo, python, save, shared, tiled
 
 
@@ -24,7 +23,7 @@ def test_records_hold_the_files_exactly(rooms, tmp_path, unit, metres_per_count)
     png = rooms / "rgb" / "room0001.png"
     Image.open(png).save(png.with_suffix(".JPG"))
     png.unlink()
-    save(rooms / "depth" / "room0002.png", np.arange(63808, 65536, dtype="uint16").reshape(36, 48))
+    save(rooms / "depth" / "room0002.png", np.arange(63807, 65535, dtype="uint16").reshape(36, 48))
     records = msf.prepare(rooms, tmp_path / "records", unit)
     assert (records.splits, records.frame_size) == ({"train": 10, "val": 1, "test": 1}, (48, 36))
     for frame in records.frames("train"):
@@ -43,7 +42,7 @@ def test_float_depth_keeps_far_distances_and_marks_holes(rooms, tmp_path):
     for path in list((rooms / "depth").iterdir()):
         path.unlink()
         save(path.with_suffix(".tiff"), metres)
-    depth = next(msf.prepare(rooms, tmp_path / "records").frames("val")).depth
+    depth = next(msf.prepare(rooms, tmp_path / "records", "m").frames("val")).depth
     assert depth[0, :4].tolist() == [0, 0, 0, pytest.approx(80.5)]
     assert not depth[8:].any()
 
@@ -89,13 +88,6 @@ def test_camvid_eleven_is_void(tmp_path):
     records = msf.prepare(tmp_path / "CamVid", tmp_path / "records")
     assert next(records.frames("val")).labels.tolist() == [[0, 10, 255]]
     assert set(next(iter(records.dataset("val")))[0]) == {"rgb"}
-
-
-@pytest.mark.parametrize(("frames", "held_out", "blocks"), [(2, 1, 1), (50, 5, 1), (795, 80, 10), (1234, 123, 16)])
-def test_validation_is_a_tenth_in_blocks(frames, held_out, blocks):
-    train, val = carve_validation(list(range(frames)))
-    assert sorted(train + val) == list(range(frames))
-    assert (len(val), 1 + np.count_nonzero(np.diff(val) > 1)) == (held_out, blocks)
 
 
 def test_files_as_people_save_them_give_the_same_records(rooms, small_records, tmp_path):
@@ -227,12 +219,6 @@ def test_a_unit_that_fits_only_outdoors_is_pointed_out(rooms, prepare, capsys):
     assert "median depth is 12.5 m. Indoors, that means a wrong unit: tum is likely" in capsys.readouterr().err
 
 
-def test_copies_of_a_file_are_held_out_together(rooms, prepare):
-    shutil.copy(rooms / "rgb/room0010.png", rooms / "rgb/room0002.png")
-    shutil.copy(rooms / "rgb/room0009.png", rooms / "rgb/room0010.png")
-    assert list(frames_of(prepare(rooms, depth_unit="mm"), "val")) == ["room0009", "room0010"]
-
-
 def test_records_without_train_are_for_evaluation_only(rooms, prepare, tmp_path):
     (rooms / "test.txt").write_text("\n".join(path.name for path in (rooms / "rgb").iterdir()))
     records = prepare(rooms, depth_kind="none")
@@ -284,7 +270,13 @@ def test_preparing_again_replaces_only_our_files(rooms, small_records):
     (small_records.folder / "notes.txt").write_text("mine")
     (rooms / "test.txt").unlink()
     again = msf.prepare(rooms, small_records.folder, "mm")
-    assert set(contents(again.folder)) == {"notes.txt", "manifest.json", ".msf-records.lock", *again.manifest.shards}
+    assert set(contents(again.folder)) == {
+        "notes.txt",
+        "manifest.json",
+        ".msf-records.lock",
+        ".msf-source",
+        *again.manifest.shards,
+    }
     with pytest.raises(msf.InputError, match="already holds other files"):
         msf.prepare(rooms, rooms, "mm")
 

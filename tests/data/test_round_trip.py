@@ -23,7 +23,7 @@ def test_any_frames_come_back_from_records(frames, classes, metres_per_count):
         for seed, (name, size) in enumerate(frames.items()):
             rgb, labels = photo(seed, *size), random.choice([*range(classes), 255], size).astype("uint8")
             labels[0, :2] = 0, classes - 1
-            counts = (random.integers(1000, 65536, size) * (random.random(size) > 0.2)).astype("uint16")
+            counts = (random.integers(1000, 65535, size) * (random.random(size) > 0.2)).astype("uint16")
             counts[0, 0] = 1001
             metres = counts * (metres_per_count or 1.3e-3)
             save(src / "rgb" / f"{unicodedata.normalize('NFD', name)}.PNG", rgb)
@@ -33,13 +33,13 @@ def test_any_frames_come_back_from_records(frames, classes, metres_per_count):
             else:
                 save(src / "depth" / f"{name}.tif", np.where(counts, metres, np.nan).astype("float32"))
             written[name] = rgb, labels, metres
-        records = msf.prepare(src, Path(folder, "records"), metres_per_count)
+        records = msf.prepare(src, Path(folder, "records"), metres_per_count or "m")
         read = frames_of(records)
     assert read.keys() == written.keys()
     for name, (rgb, labels, metres) in written.items():
         np.testing.assert_array_equal(read[name].rgb, rgb)
         np.testing.assert_array_equal(read[name].labels, labels)
-        half_step = 0 if metres_per_count else max(1e-4, metres.max() / 65535) / 2
+        half_step = 0 if metres_per_count else max(1e-4, metres.max() / 65534) / 2
         np.testing.assert_allclose(read[name].depth, metres, rtol=3e-7, atol=half_step)
     counted = np.sum([list(split.class_pixels.values()) for split in records.manifest.splits.values()], 0)
     everything = np.concatenate([labels.ravel() for _, labels, _ in written.values()])

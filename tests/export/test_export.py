@@ -15,7 +15,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 import keras_msf as msf
 from benchmarks.deployment import outside_xnnpack
 from keras_msf.data.rooms import render_room
-from keras_msf.export import exporter, verification
+from keras_msf.export import directory, exporter, verification
 from keras_msf.export.tflite import TFLiteWriter
 from keras_msf.frames.encoding import encode_png
 from keras_msf.frames.frame import Size
@@ -45,7 +45,7 @@ def test_signatures_follow_the_contract(saved_model):
             {"labels": maps, "confidence": maps},
         ),
         "encoded": ({"rgb_bytes": strings, "depth_bytes": strings}, {"labels_bytes": strings}),
-        "info": ({"index": ("int32", [-1])}, {"info": strings}),
+        "info": ({"index": ("int32", [-1])}, {"info": strings, "trained_on": strings}),
     }
 
 
@@ -185,17 +185,20 @@ def test_int8_may_lose_only_so_much():
         verification.require_small_loss("int8", 0.021, 2)
 
 
-def test_a_run_does_not_take_other_records_for_its_own(demo, small_records, tmp_path, capsys):
-    assert exporter._remembered_records(demo / "run").splits["test"] == 24
-    description = json.loads((demo / "run/run.json").read_text()) | {"records": str(small_records.folder)}
+def test_a_run_does_not_take_other_records_for_its_own(demo, tmp_path, capsys):
+    network = msf.load_model(demo / "run")
+    assert exporter._remembered_records(demo / "run", network).splits["test"] == 24
+    grown = msf.prepare(msf.render_rooms(tmp_path / "more", 30), tmp_path / "grown", "mm")
+    description = json.loads((demo / "run/run.json").read_text()) | {"records": str(grown.folder)}
     (tmp_path / "run.json").write_text(json.dumps(description))
     (tmp_path / "model.keras").touch()
-    assert exporter._remembered_records(tmp_path) is None
+    assert exporter._remembered_records(tmp_path, network).manifest == grown.manifest
+    assert exporter._remembered_records(tmp_path, Tiny(grown.classes)) is None
     assert "no longer holds" in capsys.readouterr().err
 
 
 def test_an_int8_file_of_another_model_is_never_left_beside_a_new_export(demo, tmp_path):
-    for name in (exporter.REPORT, exporter.INT8_FILE):
+    for name in (directory.REPORT, directory.INT8_FILE):
         shutil.copy(demo / "export" / name, tmp_path)
     with pytest.raises(msf.InputError, match="left from another model"):
         msf.export_model(msf.SegNet(2, (32, 32), weights=None), tmp_path)
@@ -244,7 +247,7 @@ def test_exports_at_once_each_get_a_version_and_none_is_used_again(tmp_path):
         (staging := tmp_path / f".staging{number}").joinpath("saved_model").mkdir(parents=True)
         for name in ("saved_model/which", "model.tflite"):
             (staging / name).write_text(str(number))
-        exporter._put_in_place(
+        directory.put_in_place(
             staging, tmp_path, {"format_version": 1, "files": {"saved_model": {}, "model.tflite": {}}}
         )
 

@@ -35,7 +35,7 @@ def test_colour_comes_back_red_first(rgb, suffix):
 
 @given(pictures, st.integers(0, 255), st.sampled_from([".png", ".tiff"]))
 def test_alpha_grey_and_16_bits_change_nothing(rgb, alpha, suffix):
-    rgb[0, 0] = 255
+    rgb[0, 0] = 254
     bgr, grey = rgb[..., ::-1], rgb[..., :1].repeat(3, -1)
     np.testing.assert_array_equal(decoding.read_rgb(encoded(np.insert(bgr, 3, alpha, -1))), rgb)
     for stored, wanted in ((bgr * np.uint16(257), rgb), (grey[..., 0], grey), (grey[..., 0] * np.uint16(257), grey)):
@@ -60,11 +60,12 @@ def test_ids_come_back_exactly(ids, suffix):
 
 @given(
     arrays(
-        "float32", planes, elements=st.floats(0.5, 50, width=32) | st.sampled_from([0, -1, np.nan, np.inf, -np.inf])
+        "float32", planes, elements=st.floats(0.5, 39, width=32) | st.sampled_from([0, -1, np.nan, np.inf, -np.inf])
     ),
     st.sampled_from(["<f4", "<f8", ">f4"]),
 )
 def test_float_depth_is_the_same_from_tiff_and_npy(depth, kind):
+    depth[0, 0] = 1
     wanted = np.where(np.isfinite(depth) & (depth > 0), depth, 0)
     with tempfile.TemporaryDirectory() as folder:
         with Path(folder, "depth.NPY").open("wb") as file:

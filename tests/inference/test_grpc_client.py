@@ -102,7 +102,7 @@ def test_a_4k_frame_goes_through(scripted):
 def test_thin_links(scripted, send, start):
     result = msf.Segmenter(f"{scripted.url}?send={send}")(tiled([(77, 77, 77)]), tiled([1.5, np.nan, 80], "float32"))
     files = {name: tensor.string_val[0] for name, tensor in scripted.requests[0].inputs.items()}
-    assert np.asarray(Image.open(io.BytesIO(files["depth_bytes"])))[0, :3].tolist() == [1500, 0, 65535]
+    assert np.asarray(Image.open(io.BytesIO(files["depth_bytes"])))[0, :3].tolist() == [1500, 0, 0]
     assert (files["rgb_bytes"][:2], result.labels[0, 0], result.confidence) == (start, 77, None)
 
 

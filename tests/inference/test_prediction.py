@@ -158,3 +158,55 @@ def test_a_loose_pattern_does_not_take_depth_for_colour(colour, depth, tmp_path)
     run(f"{tmp_path}/in/{colour}", tmp_path / "out", lambda _, metres: metres > 1, request)
     (labels,) = (tmp_path / "out/labels").iterdir()
     np.testing.assert_array_equal(Image.open(labels), counts > 1000)
+
+
+def test_another_inputs_results_of_the_same_name_are_kept(tmp_path):
+    for place, colour in (("kitchen", RED), ("garage", BLUE)):
+        save(tmp_path / place / "frames/a.png", plain(colour))
+        write_video(tmp_path / place / "clip.mp4", [plain(colour)])
+    for source in ("frames", "frames/a.png", "clip.mp4"):
+        run(tmp_path / "kitchen" / source, tmp_path / "out")
+        with pytest.raises(InputError, match="not predictions for this input"):
+            run(tmp_path / "garage" / source, tmp_path / "out")
+    assert labels_in(tmp_path / "out") == {"a": 0, "clip_000000": 0}
+
+
+def test_no_stale_file_stays_beside_new_labels(tmp_path):
+    def pictures(out):
+        video = cv2.VideoCapture(str(out / "a_overlay.mp4")).read()[1]
+        return [video, *(np.asarray(Image.open(out / name / "a.png")) for name in ("labels", "overlays", "confidence"))]
+
+    source = save(tmp_path / "a.png", plain(RED))
+    for out, colour in ((tmp_path / "out", RED), (tmp_path / "fresh", GREEN)):
+        save(source, plain(colour))
+        run(source, out, confidence=True)
+        run(source, out, video=True)
+    run(source, tmp_path / "out")
+    for found, wanted in zip(pictures(tmp_path / "out"), pictures(tmp_path / "fresh"), strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
+def test_what_pillow_reads_is_labelled_and_the_rest_is_named(tmp_path, capsys):
+    for name in ("a.avif", "b.gif", "c.ppm", "d.jfif", "e.jp2", "f.jpg"):
+        save(tmp_path / "in" / name, plain(BLUE))
+    for name in ("f.HEIC", "g.HEIC", "h.xyz", "notes.txt"):
+        (tmp_path / "in" / name).write_bytes(b"\0\0\0\x18ftypheic")
+    with pytest.raises(InputError, match=r"1 of 7 frames.*\n.*g.HEIC is HEIC"):
+        run(tmp_path / "in", tmp_path / "out")
+    assert labels_in(tmp_path / "out") == dict.fromkeys("abcdef", 2)
+    assert "not read as images: f.HEIC, h.xyz\n" in capsys.readouterr().err
+
+
+def test_depth_for_a_model_that_ignores_it_is_refused(tmp_path):
+    request = Request("unused", depth=str(save(tmp_path / "depth.png", tiled([900], "uint16"))), depth_unit="mm")
+    with pytest.raises(InputError, match="would ignore the depth"):
+        run(save(tmp_path / "a.png", photo(0)), tmp_path / "out", request=request)
+    with pytest.warns(UserWarning, match="ignores depth"):
+        stand_in_segmenter(strongest_channel, depth="unused")(photo(0), tiled([0.9], "float32"))
+
+
+def test_far_depth_in_a_stated_unit_is_not_doubted_again(tmp_path):
+    np.save(tmp_path / "depth.npy", tiled([90], "float32"))
+    request = Request("optional", depth=str(tmp_path / "depth.npy"), depth_unit="m")
+    run(save(tmp_path / "a.png", photo(0)), tmp_path / "out", lambda _, metres: metres, request)
+    assert labels_in(tmp_path / "out") == {"a": 90}

@@ -1,3 +1,6 @@
+import shutil
+
+import huggingface_hub
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -45,7 +48,7 @@ def test_a_local_file_fills_both_streams():
 
 @pytest.mark.parametrize(
     ("tensor", "message"),
-    [("conv1.weight", "conv1 has shape"), ("other", "no conv1.weight"), ("layer3.2.conv1.weight", "also has")],
+    [("conv1.weight", "conv1 has shape"), ("other", "no conv1.weight")],
 )
 def test_another_networks_weights_are_refused(tensor, message, tmp_path):
     save_file({tensor: np.zeros((8, 3, 3, 3), "float32")}, tmp_path / "other.safetensors")
@@ -59,3 +62,31 @@ def test_a_missing_or_pickled_file_is_refused(tmp_path):
     (tmp_path / "vgg.pth").write_bytes(b"\x80\x02}q\x00.")
     with pytest.raises(msf.InputError, match="not a safetensors file"):
         msf.SegNet(2, (32, 32), weights=tmp_path / "vgg.pth")
+
+
+def test_a_checkpoint_with_weights_that_we_would_not_use_is_refused(tiny_encoder, tmp_path):
+    save_file(
+        tiny_encoder | {"embeddings.register_tokens": np.zeros((1, 4, 64), "float32")}, tmp_path / "more.safetensors"
+    )
+    with pytest.raises(msf.InputError, match=r"also has embeddings\.register_tokens"):
+        msf.MSFNetFast(2, (42, 42), weights=tmp_path / "more.safetensors")
+
+
+def test_a_deeper_resnet_is_refused():
+    with pytest.raises(msf.InputError, match=r"also has layer1\.2"):
+        msf.MSFNet(2, (32, 32), "resnet18", weights=hub_weights("timm/resnet34.tv_in1k"))
+
+
+def test_hub_files_are_pinned_and_a_cached_one_needs_no_request(tiny_encoder, tmp_path, monkeypatch):
+    def download(repository, name, revision):
+        asked.append(revision)
+        (snapshot := tmp_path / f"hub/models--{repository.replace('/', '--')}/snapshots/{revision}").mkdir(parents=True)
+        return shutil.copy(tmp_path / "encoders/dinov2-small" / name, snapshot)
+
+    asked = []
+    monkeypatch.delenv("MSF_ENCODERS")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    for _ in range(2):
+        msf.MSFNetFast(2, (42, 42))
+    assert asked == ["ed25f3a31f01632728cabb09d1542f84ab7b0056"]

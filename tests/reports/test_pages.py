@@ -48,6 +48,7 @@ def records(src, prepare):
         save(src / "rgb" / f"{name}.png", rgb)
         save(src / "labels" / f"{name}.png", labels)
         save(src / "depth" / f"{name}.png", tiled([1000, 2000, 4000, 0], "uint16"))
+    write(src / "val.txt", "11")
     write(src / "test.txt", "12")
     return prepare(depth_unit="mm")
 

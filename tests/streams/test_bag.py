@@ -11,7 +11,7 @@ from keras_msf.streams import open_stream
 from keras_msf.streams.bag_reader import Message
 from keras_msf.streams.stream import Request
 from keras_msf.streams.timeline import Timeline
-from tests.support import photo, shared, tiled
+from tests.support import photo, python, shared, tiled
 
 COLOUR, DEPTH = "/camera/color/image_raw", "/camera/depth/image_rect_raw"
 ALIGNED = "/camera/aligned_depth_to_color/image_raw"
@@ -220,7 +220,10 @@ def test_what_cv_bridge_writes_after_an_empty_first_message(tmp_path):
     bag.compressed(f"{COLOUR}/zstd", "zstd", b"")
     bag.compressed(DEPTH, "png", encode_png(millimetres(1000))[:30], 0)
     bag.compressed(DEPTH, "png", encode_png(millimetres(1200)), 100)
-    frames = read(bag.done())
+    # Only 16UC1 has a prescribed unit.
+    with pytest.raises(InputError, match="needs its unit"):
+        read(path := bag.done())
+    frames = read(path, depth_unit="mm")
     assert distances(frames) == [1.2]
     np.testing.assert_array_equal(frames["000000_100.100000000"][0], photo(0))
 
@@ -230,3 +233,48 @@ def test_an_interrupted_ros2_recording_gets_the_remedy(tmp_path):
     (path / "metadata.yaml").unlink()
     with pytest.raises(InputError, match="ros2 bag reindex"):
         read(path)
+
+
+def realsense_db3(folder, unit="0.000100", focal=615, baseline=0.0):
+    """The topics that the SDK's 2.59 recorder writes, for a wall 4,000 counts away."""
+    bag = Recording(folder, "sqlite3")
+    if unit:
+        bag.add("/device_0/sensor_0/option/Depth_Units/value", "std_msgs/msg/String", data=unit)
+    for stream, pixels, encoding, fx, x in (
+        ("sensor_0/Depth", millimetres(4000), "mono16", focal, 0),
+        ("sensor_1/Color", photo(0), "rgb8", 615, baseline),
+    ):
+        bag.image(f"/device_0/{stream}_0/image/data", pixels, encoding, frame=stream[9:])
+        notes = {
+            "camera_info": f"fx={fx};ppx=4;fy={fx};ppy=3;coeffs=0,0",
+            "tf/ref_1": f"rotation=1,0;translation={x},0,0",
+        }
+        for topic, text in notes.items():
+            bag.add(f"/device_0/{stream}_0/{topic}", "std_msgs/msg/String", data=text)
+    return bag.done()
+
+
+def test_realsenses_db3_gives_its_unit_and_is_registered(tmp_path):
+    assert distances(read(realsense_db3(tmp_path), "required")) == [0.4]
+
+
+@pytest.mark.parametrize(("change", "reason"), [({"focal": 390}, "focal length 390"), ({"baseline": 0.015}, "15 mm")])
+def test_realsenses_db3_shows_unregistered_depth(tmp_path, change, reason):
+    with pytest.raises(InputError, match=reason):
+        read(realsense_db3(tmp_path, **change), "required")
+
+
+@pytest.mark.parametrize("unit", [None, "fine", "0"])
+def test_a_realsense_unit_that_cannot_be_read_is_asked_for(tmp_path, unit):
+    with pytest.raises(InputError, match="--depth-unit"):
+        read(path := realsense_db3(tmp_path, unit))
+    assert distances(read(path, depth_unit="d405")) == [0.4]
+
+
+def test_the_sdks_own_recordings(tmp_path):
+    pytest.importorskip("pyrealsense2", exc_type=ImportError)
+    for name, camera in (("d405", (0.0001, 0, 615)), ("d435", (0.001, 0.015, 390))):
+        assert python(shared("cases/record_realsense.py"), tmp_path / f"{name}.db3", *camera).returncode == 0
+    assert set(distances(read(tmp_path / "d405.db3", "required"))) == {0.4}
+    with pytest.raises(InputError, match="focal length 390"):
+        read(tmp_path / "d435.db3", "required")

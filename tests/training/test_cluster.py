@@ -18,7 +18,9 @@ from tests.tiny import RECIPE, Tiny
 @pytest.fixture(scope="module")
 def records(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
-    return msf.prepare(msf.render_rooms(folder / "rooms", 30, (48, 36)), folder / "records", "mm")
+    rooms = msf.render_rooms(folder / "rooms", 30, (48, 36))
+    (rooms / "val.txt").write_text("room0024\nroom0025\nroom0026")
+    return msf.prepare(rooms, folder / "records", "mm")
 
 
 @pytest.fixture(scope="module")

@@ -30,7 +30,7 @@ def encoded(monkeypatch):
         frames.append(rgb)
         return np.resize(rgb / 255, model.encoder.output.shape[1:]).astype("float32")
 
-    monkeypatch.setattr(feature_cache, "make_encoder", lambda model: partial(encode, model))
+    monkeypatch.setattr(feature_cache, "make_encoder", lambda model, exact: partial(encode, model))
     return frames
 
 

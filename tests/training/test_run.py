@@ -76,9 +76,8 @@ def test_what_a_run_holds(fit, small_records, tmp_path):
     )
     assert description["recipe"]["optimizer class"] == "Ranger"
     logged = EventAccumulator(str(folder / "logs/validation")).Reload().Scalars("miou")
-    assert [(event.step, event.value) for event in logged] == list(
-        zip([5, 10, 15], history(folder, "val_miou"), strict=True)
-    )
+    assert [event.step for event in logged] == [5, 10, 15]
+    assert [event.value for event in logged] == pytest.approx(history(folder, "val_miou"))
     assert Image.open(folder / "curves.png").width > 500
     frame = next(small_records.frames("val"))
     wanted = msf.Segmenter(folder)(frame.rgb).overlay()

@@ -1,14 +1,19 @@
 import json
+import shutil
 import zipfile
 from dataclasses import replace
 from functools import partial
 
+import keras
 import pytest
 from filelock import FileLock
 
 import keras_msf as msf
 from keras_msf import models
+from keras_msf.frames.frame import Size
 from keras_msf.training import trainer
+from keras_msf.training.assembly import make_optimizer
+from keras_msf.training.recipes import choose_recipe
 from keras_msf.training.run_folder import RunFolder
 from tests.support import history, python
 from tests.tiny import RECIPE, Tiny
@@ -78,11 +83,7 @@ def test_damaged_shards_and_checkpoints_are_named(small_records, recipe, tmp_pat
 
 def test_the_kept_model_is_the_best_on_validation(demo, demo_records):
     best = max(history(demo / "run", "val_miou"))
-    model = msf.load_model(demo / "run")
-    model.compile(loss=msf.SegmentationLoss(), metrics=[msf.MeanIoU(model.classes)])
-    scores = model.evaluate(demo_records.dataset("val", size=model.size), return_dict=True, verbose=0)
-    # Training may have validated in bfloat16.
-    assert scores["miou"] == pytest.approx(best, abs=0.005)
+    assert msf.evaluate(msf.Segmenter(demo / "run"), demo_records, "val")["miou"] == pytest.approx(best, abs=0.002)
 
 
 def test_a_folder_in_use_is_refused(small_records, recipe, tmp_path):
@@ -123,3 +124,32 @@ def test_a_finished_run_outlasts_a_change_of_tuning(small_records, recipe, tmp_p
     (tmp_path / "run/run.json").write_text(json.dumps(description))
     trainer.train(small_records, tmp_path / "run", replace(recipe, epochs=1, overlap_weight=1.0))
     assert "has already finished" in capsys.readouterr().err
+
+
+def test_a_copied_result_is_never_overwritten(small_records, recipe, tmp_path):
+    trainer.train(small_records, tmp_path / "run", replace(recipe, epochs=1))
+    (tmp_path / "copy").mkdir()
+    for name in ("model.keras", "run.json"):
+        shutil.copy(tmp_path / "run" / name, tmp_path / "copy")
+    with pytest.raises(msf.InputError, match="started with epochs 1"):
+        trainer.train(small_records, tmp_path / "copy", recipe)
+    trainer.train(small_records, tmp_path / "copy", replace(recipe, epochs=1))
+    assert (tmp_path / "copy/model.keras").read_bytes() == (tmp_path / "run/model.keras").read_bytes()
+
+
+def test_a_run_killed_before_its_first_model_was_saved_resumes(small_records, recipe, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr(RunFolder, "save_best", lambda _: 1 / 0)
+        trainer.train(small_records, tmp_path / "run", replace(recipe, epochs=1))
+    trainer.train(small_records, tmp_path / "run", replace(recipe, epochs=1))
+    scores = msf.evaluate(msf.Segmenter(tmp_path / "run"), small_records, "val")
+    assert history(tmp_path / "run", "val_miou") == [pytest.approx(scores["miou"], abs=0.002)]
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "sgd", "ranger"])
+def test_every_optimiser_keeps_the_backbones_lower_rate(optimizer):
+    recipe = choose_recipe("quick", "msfnet", Size(64, 48), False, optimizer=optimizer, weight_decay=0.0)
+    weights = [keras.Variable([0.0], name=name) for name in ("backbone_conv", "decoder_conv")]
+    restored = keras.optimizers.deserialize(keras.optimizers.serialize(make_optimizer(recipe)))
+    restored.apply([keras.ops.ones(1)] * 2, weights)
+    assert float(weights[0][0] / weights[1][0]) == pytest.approx(0.07)

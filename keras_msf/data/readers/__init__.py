@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from keras_msf.data.manifest import LOCK_NAME
 from keras_msf.data.readers import camvid, cityscapes, coco, described, kitti, labelme, nyuv2, plain, sunrgbd, voc
+from keras_msf.data.relabelling import settle_unlabelled
 from keras_msf.data.sample import Choices, Source
 from keras_msf.frames.errors import InputError, check_choice
 from keras_msf.frames.folders import entries
@@ -80,7 +81,7 @@ def read_source(src: Path, choices: Choices) -> Source:
         )
     if choices.depth is not None:
         check_choice("depth kind", choices.depth, DEPTH_KINDS if layout.has_depth_kinds else ["none"])
-    source = layout.read(root, choices)
+    source = settle_unlabelled(layout.read(root, choices), choices.unlabelled)
     if not any(source.splits.values()):
         raise InputError(f"{src} holds no labelled frames.")
     if choices.depth != "none":

@@ -19,13 +19,14 @@ from keras_msf.data.readers.json_files import (
     json_files,
     read_json,
 )
-from keras_msf.data.sample import SPLITS, Choices, Part, Sample, Source
+from keras_msf.data.sample import SPLITS, Choices, Part, Sample, Shapes, Source
 from keras_msf.data.splitting import read_splits
 from keras_msf.data.text_lists import make_classes
+from keras_msf.frames.classes import VOID
+from keras_msf.frames.decoding import Photo
 from keras_msf.frames.errors import InputError, refuse_all
 from keras_msf.frames.folders import ALL_LEVELS, frame_name, natural_order, relative_name
-from keras_msf.frames.frame import Array
-from keras_msf.progress import say_some
+from keras_msf.frames.frame import Array, Size
 
 _KIND = "a COCO instances file"
 _OTHER_TASKS = re.compile(r"(captions|person_keypoints|image_info|panoptic|stuff)_")
@@ -41,7 +42,19 @@ def _annotation_files(root: Path, levels: int = ALL_LEVELS) -> list[Path]:
     ]
 
 
-def _draw(origin: str, image: dict[str, Any], objects: list[dict[str, Any]], ids: dict[Any, int]) -> Array:
+def _is_from_label_studio(document: dict[str, Any]) -> bool:
+    return isinstance(info := document.get("info"), dict) and info.get("contributor") == "Label Studio"
+
+
+def _draw(
+    origin: str,
+    image: dict[str, Any],
+    objects: list[dict[str, Any]],
+    ids: dict[Any, int],
+    outside: int,
+    shown: Part[Photo] | None,
+) -> Array:
+    """Label Studio shows a photo upright, and then scales the shapes to its stored size. `shown` undoes that."""
     with expecting("an image in COCO's form", origin):
         if boxes := [found.get("id") for found in objects if not found.get("segmentation")]:
             remedy = "Export polygons or masks. Boxes alone would count as background."
@@ -49,10 +62,17 @@ def _draw(origin: str, image: dict[str, Any], objects: list[dict[str, Any]], ids
         if unknown := {found["category_id"] for found in objects} - ids.keys():
             raise InputError(f"{origin} has category ids that name no class: {unknown}.", "List them under categories.")
         masks = [(ids[found["category_id"]], found["segmentation"]) for found in objects]
-        return coco_masks.draw(masks, frame_size(image["width"], image["height"]))
+        size = frame_size(image["width"], image["height"])
+        if shown and (photo := shown.read()).turned and (upright := Size.of(photo.rgb)) == size[::-1]:
+            zoom = upright.width / size.width, upright.height / size.height
+            masks, size = [(class_id, coco_masks.stretched(shape, *zoom)) for class_id, shape in masks], upright
+        return coco_masks.draw(masks, size, outside)
 
 
-def _read_frames(path: Path, document: dict[str, Any], index: ImageIndex, names: list[str]) -> list[Sample]:
+def _read_frames(
+    path: Path, document: dict[str, Any], index: ImageIndex, names: list[str], outside: int
+) -> list[tuple[Sample, bool]]:
+    """Return each frame, and whether it has no annotations."""
     categories = {category["id"]: class_name(category["name"]) for category in document["categories"]}
     ids = {category: names.index(name) for category, name in categories.items() if name in names}
     objects: dict[Any, list[dict[str, Any]]] = {image["id"]: [] for image in document["images"]}
@@ -71,10 +91,9 @@ def _read_frames(path: Path, document: dict[str, Any], index: ImageIndex, names:
     for image in document["images"]:
         file_name = PurePosixPath(frame_name(image["file_name"]).replace("\\", "/"))
         origin = f"{file_name} of {path}"
-        labels = Part(origin, partial(_draw, origin, image, objects[image["id"]], ids))
-        samples.append(Sample(str(file_name.with_suffix("")), index.find(file_name, path), labels))
-    bare = [image["file_name"] for image in document["images"] if not objects[image["id"]]]
-    say_some(f"images of {path} have no annotations, and count as all {names[0]}", bare)
+        photo, own = index.find(file_name, path), objects[image["id"]]
+        draw = partial(_draw, origin, image, own, ids, outside, photo if _is_from_label_studio(document) else None)
+        samples.append((Sample(str(file_name.with_suffix("")), photo, Part(origin, draw)), not own))
     return samples
 
 
@@ -106,11 +125,19 @@ def read(src: Path, choices: Choices) -> Source:
     names = list(dict.fromkeys([background, *listed]))
     classes, index = make_classes(src, names), ImageIndex(root)
 
+    outside = VOID if choices.unlabelled == "void" else 0
     frames: list[tuple[Path, Sample]] = []
+    blank_origins, is_drawn = set(), False
     for path, document in documents.items():
         with expecting(_KIND, path):
-            frames += [(path, sample) for sample in _read_frames(path, document, index, names)]
-    return Source("coco", classes, _divide(root, frames, choices))
+            for sample, is_blank in _read_frames(path, document, index, names, outside):
+                frames.append((path, sample))
+                blank_origins |= {sample.labels.origin} if is_blank else set()
+            own = {category["id"] for category in document["categories"] if class_name(category["name"]) == background}
+            is_drawn |= any(found["category_id"] in own for found in document["annotations"])
+    splits = _divide(root, frames, choices)
+    blank = frozenset(s.name for samples in splits.values() for s in samples if s.labels.origin in blank_origins)
+    return Source("coco", classes, splits, shapes=Shapes(0, is_drawn, blank=blank), ids_are_ours=True)
 
 
 def _divide(root: Path, frames: list[tuple[Path, Sample]], choices: Choices) -> dict[str, list[Sample]]:

@@ -45,9 +45,16 @@ def _runs(segmentation: Any, size: Size) -> Array:
     return runs
 
 
-def draw(objects: list[tuple[int, Any]], size: Size) -> Array:
-    """Draw (class id, segmentation) pairs on class 0. COCO has no order in depth, so smaller ones go on top."""
-    labels = np.zeros(size.width * size.height, np.uint8)
+def stretched(segmentation: Any, x: float, y: float) -> Any:
+    """Scale polygons. Run lengths have a size of their own."""
+    if not isinstance(segmentation, list):
+        return segmentation
+    return [(np.array(outline, float).reshape(-1, 2) * (x, y)).ravel().tolist() for outline in segmentation]
+
+
+def draw(objects: list[tuple[int, Any]], size: Size, outside: int = 0) -> Array:
+    """Draw (class id, segmentation) pairs. COCO has no order in depth, so smaller ones go on top."""
+    labels = np.full(size.width * size.height, outside, np.uint8)
     masks = [(class_id, _runs(segmentation, size)) for class_id, segmentation in objects]
     for class_id, runs in sorted(masks, key=lambda mask: -mask[1][1::2].sum()):
         labels[np.repeat(np.arange(len(runs)) % 2 == 1, runs)] = class_id

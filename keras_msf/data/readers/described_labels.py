@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from keras_msf.data.label_table import LabelTable, counted_from
-from keras_msf.data.text_lists import ClassList, make_classes, parse_colour, read_classes
+from keras_msf.data.class_lists import ClassList, read_classes
+from keras_msf.data.label_table import LabelTable
+from keras_msf.data.text_lists import make_classes, parse_colour
 from keras_msf.frames.classes import VOID, Classes, Colour
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.folders import frame_name
@@ -47,7 +48,7 @@ def _class_list(value: Any, path: Path) -> ClassList:
         return read_classes(path.parent / value)
     if not isinstance(value, list) or not all(isinstance(name, str) and name for name in value):
         raise InputError(f"`classes:` takes a list of names or a .txt file. Write {_FORMS}.")
-    return ClassList(make_classes(path, list(map(frame_name, value))), {})
+    return ClassList.counted(make_classes(path, list(map(frame_name, value))))
 
 
 def _add(table: dict[Value, int], values: list[Value], class_id: int, classes: Classes) -> None:
@@ -87,7 +88,7 @@ def read_labels(fields: dict[str, Any], path: Path) -> Labels:
         first_colour = {class_id: colour for colour, class_id in reversed(colours.items())}
         drawn = Classes(classes.names, tuple(first_colour[class_id] for class_id in range(len(classes))))
         return Labels(drawn, LabelTable({}, remedy, colours, by_colour=True), False, {})
-    classes, if_absent = _class_list(fields["classes"], path)
-    ids, void = counted_from(0, len(classes)), _ids(fields.get("void", []), "void")
+    classes, listed, if_absent, assumes_void = _class_list(fields["classes"], path)
+    ids, void = dict(listed), _ids(fields.get("void", []), "void")
     _add(ids, void, VOID, classes)
-    return Labels(classes, LabelTable(ids, remedy), VOID not in void, if_absent)
+    return Labels(classes, LabelTable(ids, remedy), assumes_void and VOID not in void, if_absent)

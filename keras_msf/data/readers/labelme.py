@@ -3,7 +3,7 @@
 import base64
 import math
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from keras_msf.data.class_lists import read_names
 from keras_msf.data.pairing import add_depth, file_part, missing
 from keras_msf.data.readers.json_files import (
     LEVELS_TO_RECOGNISE,
@@ -23,9 +24,9 @@ from keras_msf.data.readers.json_files import (
     json_files,
     read_json,
 )
-from keras_msf.data.sample import Choices, Part, Sample, Source
+from keras_msf.data.sample import Choices, Part, Sample, Shapes, Source
 from keras_msf.data.splitting import read_splits
-from keras_msf.data.text_lists import make_classes, read_lines
+from keras_msf.data.text_lists import make_classes
 from keras_msf.frames import decoding
 from keras_msf.frames.classes import VOID, Classes
 from keras_msf.frames.decoding import IMAGE_SUFFIXES, Embedded, Photo
@@ -37,6 +38,7 @@ from keras_msf.progress import say_some
 _KIND = "a LabelMe file"
 _BACKGROUND, _IGNORE = "_background_", "__ignore__"
 _LINE_WIDTH, _POINT_RADIUS = 10, 5
+_STROKES = ("line", "linestrip", "point")
 
 
 def _draw_shape(canvas: Image.Image, shape: dict[str, Any], class_id: int, path: Path) -> None:
@@ -61,7 +63,7 @@ def _draw_shape(canvas: Image.Image, shape: dict[str, Any], class_id: int, path:
             raise InputError(f"{path} has a {kind} of {len(points)} points.", "Redraw or delete such shapes.")
 
 
-def _draw(path: Path, photo: Part[Photo], id_of: dict[str, int], class_file: Path | None) -> Array:
+def _draw(path: Path, photo: Part[Photo], id_of: dict[str, int], class_file: Path | None, outside: int) -> Array:
     with expecting(_KIND, path):
         document = read_json(path)
         # Early versions did not save the size.
@@ -71,7 +73,7 @@ def _draw(path: Path, photo: Part[Photo], id_of: dict[str, int], class_file: Pat
         if unknown := sorted(set(labels) - id_of.keys()):
             remedy = f"Add them to {class_file}, or mend the shapes." if class_file else "Give every shape a label."
             raise InputError(f"{path} has labels that name no class: {unknown}.", remedy)
-        canvas = Image.new("L", size, id_of[_BACKGROUND])
+        canvas = Image.new("L", size, outside)
         for shape, label in zip(document["shapes"], labels, strict=True):
             _draw_shape(canvas, shape, id_of[label], path)
     return np.asarray(canvas)
@@ -125,7 +127,7 @@ class _Photos:
 
 def _classes(root: Path, class_file: Path | None, used_in: dict[str, Path]) -> tuple[Classes, dict[str, int]]:
     if class_file:
-        names = [line.text for line in read_lines(class_file) if line.is_entry]
+        names = read_names(class_file)
     else:
         names = sorted(filter(None, used_in), key=natural_order)
         spelling: dict[str, str] = {}
@@ -153,21 +155,32 @@ def read(root: Path, choices: Choices) -> Source:
     images = _Photos(root)
     photos: dict[Path, Part[Photo]] = {}
     used_in: dict[str, Path] = {}
+    kinds: Counter[str] = Counter()
+    blank: set[Path] = set()
     for path in json_files(root):
         try:
             with expecting(_KIND, path):
                 if "shapes" in (document := read_json(path)):
                     used_in |= {class_name(shape["label"]): path for shape in document["shapes"]}
                     photos[path] = images.find(path, document)
+                    kinds.update(str(shape.get("shape_type")) for shape in document["shapes"])
+                    blank |= set() if document["shapes"] else {path}
         except InputError:
             # It fails again when it is read, and is then named with every other fault.
             photos[path] = Part(path, partial(_embedded_photo, path))
     class_file = child(root, "labels.txt", "classes.txt", "class_names.txt")
     classes, id_of = _classes(root, class_file, used_in)
     top = Path(os.path.commonpath([path.parent.absolute() for path in photos] or [root]))
-    samples = {}
-    for path, photo in photos.items():
-        name = relative_name(path.with_suffix(""), top)
-        samples[name] = Sample(name, photo, Part(path, partial(_draw, path, photo, id_of, class_file)))
+    background = id_of[_BACKGROUND]
+    is_drawn = any(id_of.get(label) == background for label in used_in)
+    outside = VOID if choices.unlabelled == "void" else background
+    names = {path: relative_name(path.with_suffix(""), top) for path in photos}
+    samples = {
+        names[path]: Sample(names[path], photo, Part(path, partial(_draw, path, photo, id_of, class_file, outside)))
+        for path, photo in photos.items()
+    }
     say_some("images have no JSON file, and are left out", images.unlabelled())
-    return Source("labelme", classes, read_splits(root, add_depth(root, samples, choices)))
+    mostly_strokes = 2 * sum(kinds[kind] for kind in _STROKES) > kinds.total()
+    shapes = Shapes(background, is_drawn, mostly_strokes, frozenset(names[path] for path in blank))
+    splits = read_splits(root, add_depth(root, samples, choices))
+    return Source("labelme", classes, splits, shapes=shapes, ids_are_ours=not class_file)

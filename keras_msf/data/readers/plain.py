@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from keras_msf.data.label_table import LabelTable, counted_from
+from keras_msf.data.class_lists import read_classes
+from keras_msf.data.label_table import LabelTable
 from keras_msf.data.pairing import pair, photos, planes
 from keras_msf.data.sample import Choices, Source
 from keras_msf.data.splitting import read_splits
-from keras_msf.data.text_lists import read_classes
 from keras_msf.frames.decoding import IMAGE_SUFFIXES, read_depth
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.folders import child, folder_in, subfolders, walk
@@ -24,8 +24,8 @@ def recognises(root: Path) -> bool:
 def read(root: Path, choices: Choices) -> Source:
     if not (class_file := child(root, "classes.txt")):
         raise InputError(f"{root} has no classes.txt. Write one class name a line, starting with id 0.")
-    classes, if_absent = read_classes(class_file)
-    table = LabelTable(counted_from(0, len(classes)), f"Name them in {class_file}, or map them in a YAML file.")
+    classes, ids, if_absent, assumes_void = read_classes(class_file)
+    table = LabelTable(ids, f"Name them in {class_file}, or map them in a YAML file.")
     rgb, labels = (folder_in(root, name) or root / name for name in ("rgb", "labels"))
     depth = folder_in(root, "depth") if choices.depth != "none" else None
     # Beside loose images, folders are more often drafts and backups than frames.
@@ -34,4 +34,4 @@ def read(root: Path, choices: Choices) -> Source:
     samples = pair(
         photos(rgb, nested), planes(labels, table.read, nested), planes(depth, read_depth, nested) if depth else None
     )
-    return Source("plain", classes, read_splits(root, samples), assumes_void=True, if_absent=if_absent)
+    return Source("plain", classes, read_splits(root, samples), assumes_void=assumes_void, if_absent=if_absent)

@@ -11,6 +11,7 @@ from keras_msf.data.readers import matlab, nyuv2
 from keras_msf.data.sample import Choices, Part, Sample, Source
 from keras_msf.frames import decoding
 from keras_msf.frames.classes import Classes
+from keras_msf.frames.depth import INVALID_COUNT
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.folders import child, folder_in, subfolders
 from keras_msf.frames.frame import Array
@@ -27,7 +28,7 @@ _TABLE = LabelTable(counted_from(1, len(CLASSES), void=0), "Use the toolbox's 37
 def read_depth(path: Path) -> Array:
     """Return millimetres as the toolbox does: the bits rotated right by three, and no farther than 8 m."""
     stored = decoding.read_depth(path).astype(np.uint16)
-    return np.minimum((stored >> 3) | (stored << 13), _FARTHEST_MM)
+    return np.minimum((stored >> 3) | (stored << 13), _FARTHEST_MM) * (stored != INVALID_COUNT)
 
 
 def _read_labels(path: Path, index: int, origin: str) -> Array:

@@ -3,11 +3,13 @@
 import re
 from pathlib import Path
 
-from keras_msf.data.label_table import LabelTable, counted_from
+from keras_msf.data.class_lists import ClassList, read_classes
+from keras_msf.data.label_table import LabelTable
 from keras_msf.data.pairing import add_depth, pair, photos, planes
-from keras_msf.data.sample import Choices, Source
+from keras_msf.data.readers.json_files import background_among
+from keras_msf.data.sample import Choices, Shapes, Source
 from keras_msf.data.splitting import divide, find_lists
-from keras_msf.data.text_lists import ClassList, colour_table, make_classes, parse_colour, read_classes, read_lines
+from keras_msf.data.text_lists import colour_table, make_classes, parse_colour, read_lines
 from keras_msf.frames.classes import VOID, Classes, Colour
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.folders import child, entries, folder_in
@@ -51,7 +53,7 @@ def _class_list(root: Path, masks: Path) -> ClassList:
         return read_classes(path)
     official_names = all(re.fullmatch(r"20\d\d_\d{6}", path.stem) for path in entries(masks) if path.suffix == ".png")
     if re.fullmatch(r"VOC20\d\d", root.resolve().name) or (official_names and folder_in(root, "ImageSets")):
-        return ClassList(Classes.of(_OFFICIAL_NAMES), {})
+        return ClassList.counted(Classes.of(_OFFICIAL_NAMES))
     raise InputError(f"{root} names no classes. Add the export's labelmap.txt, or a classes.txt that starts with id 0.")
 
 
@@ -64,11 +66,11 @@ def read(root: Path, choices: Choices) -> Source:
     if not images:
         raise InputError(f"{root} has no JPEGImages/. Put the photos there, or export again with the images saved.")
     if_absent: dict[int, InputError] = {}
+    assumes_void = False
     if label_map := child(root, "labelmap.txt"):
         classes, table = _read_label_map(label_map)
     else:
-        classes, if_absent = _class_list(root, masks)
-        ids = counted_from(0, len(classes))
+        classes, ids, if_absent, assumes_void = _class_list(root, masks)
         table = LabelTable(ids, "Add them to the class list.", {palette_colour(index): i for index, i in ids.items()})
     samples = add_depth(root, pair(photos(images, nested=True), planes(masks, table.read, nested=True)), choices)
     lists = find_lists(root)
@@ -76,4 +78,6 @@ def read(root: Path, choices: Choices) -> Source:
         for split, lines in find_lists(image_sets).items():
             lists[split] = [*lists.get(split, []), *lines]
     splits = divide(samples, lists)
-    return Source("voc", classes, splits, assumes_void=not label_map, if_absent=if_absent)
+    background = background_among(list(classes))
+    shapes = Shapes(classes.names.index(background)) if background else None
+    return Source("voc", classes, splits, assumes_void=assumes_void, if_absent=if_absent, shapes=shapes)

@@ -16,6 +16,9 @@ class Backend(Protocol):
     frame_size: Size | None
     """The only size that it takes, or None for any."""
 
+    def trained_on(self) -> Array:
+        """Return the fingerprints of the frames that the model has trained on."""
+
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
         """Answer the `serving_default` signature for a batch of one."""
 

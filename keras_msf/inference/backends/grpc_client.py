@@ -2,11 +2,13 @@
 
 import json
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import grpc
 import numpy as np
 
+from keras_msf.frames import fingerprints
 from keras_msf.frames.decoding import Embedded, read_plane
 from keras_msf.frames.depth import to_millimetres
 from keras_msf.frames.encoding import encode_jpeg, encode_png
@@ -17,6 +19,7 @@ from keras_msf.inference.backends.grpc_messages import fill_tensor, messages, re
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 2.0
 _JPEG_QUALITY = 90
+_ONE_ROW = {"index": np.zeros(1, np.int32)}
 # Less than any server takes to restart.
 _RECHECK_SECONDS = 0.5
 _NOT_YET = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.NOT_FOUND, grpc.StatusCode.DEADLINE_EXCEEDED)
@@ -53,9 +56,11 @@ class GrpcBackend:
                     raise ConnectionError(f"It was not ready within {self._address.wait:g} s. {error}") from cause
             time.sleep(_FIRST_PAUSE_SECONDS)
 
-    def _call(self, spec: dict[str, Any], signature: str, inputs: dict[str, Any]) -> tuple[dict[str, Any], int]:
+    def _call(
+        self, spec: dict[str, Any], signature: str, inputs: dict[str, Any], wanted: Sequence[str] = ()
+    ) -> tuple[dict[str, Any], int]:
         """Return the outputs, and the version that gave them. One deadline covers all attempts."""
-        request = messages.PredictRequest(model_spec=spec | {"signature_name": signature})
+        request = messages.PredictRequest(model_spec=spec | {"signature_name": signature}, output_filter=wanted)
         for name, value in inputs.items():
             fill_tensor(request.inputs[name], value)
         end, retries, pause = time.monotonic() + self._address.deadline, self._address.retries, _FIRST_PAUSE_SECONDS
@@ -74,7 +79,7 @@ class GrpcBackend:
             retries, pause = retries - 1, min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     def _ask_info(self, version: int | None) -> tuple[ModelInfo, int]:
-        outputs, answering = self._call(self._spec(version), "info", {"index": np.zeros(1, np.int32)})
+        outputs, answering = self._call(self._spec(version), "info", _ONE_ROW, ["info"])
         return ModelInfo.from_json(json.loads(outputs["info"][0])), answering
 
     def _check_classes(self, version: int) -> None:
@@ -94,6 +99,10 @@ class GrpcBackend:
         if (depth := inputs.get("depth")) is not None:
             files["depth_bytes"] = [encode_png(to_millimetres(depth[0])) if depth.any() else b""]
         return files
+
+    def trained_on(self) -> Array:
+        outputs, _ = self._call(self._spec(self._address.version), "info", _ONE_ROW)
+        return fingerprints.from_text(outputs.get("trained_on", [b""])[0])
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
         spec = self._spec(self._address.version)

@@ -30,7 +30,11 @@ messages = protos.define(
             "signature_name": (3, "string"),
             "version_label": (4, "string"),
         },
-        "PredictRequest": {"model_spec": (1, "ModelSpec"), "inputs": (2, "map Tensor")},
+        "PredictRequest": {
+            "model_spec": (1, "ModelSpec"),
+            "inputs": (2, "map Tensor"),
+            "output_filter": (3, "repeated string"),
+        },
         "PredictResponse": {"outputs": (1, "map Tensor"), "model_spec": (2, "ModelSpec")},
     }
 )

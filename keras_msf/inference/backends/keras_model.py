@@ -10,8 +10,9 @@ from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
 from keras_msf.inference.signature import frame_specs, label_frames, require_tensorflow_backend
 from keras_msf.models import SegmentationNetwork
-from keras_msf.models.loading import load_model
 from keras_msf.models.network import float32_policy
+from keras_msf.threads import limited_cores
+from keras_msf.training.stored_models import load_model
 
 
 class KerasBackend:
@@ -19,10 +20,10 @@ class KerasBackend:
 
     def __init__(self, model: SegmentationNetwork | str | os.PathLike[str], threads: int | None) -> None:
         require_tensorflow_backend()
-        if threads:
+        if wanted := threads or limited_cores():
             with suppress(RuntimeError):
-                tf.config.threading.set_intra_op_parallelism_threads(threads)
-            if tf.config.threading.get_intra_op_parallelism_threads() != threads:
+                tf.config.threading.set_intra_op_parallelism_threads(wanted)
+            if threads and tf.config.threading.get_intra_op_parallelism_threads() != threads:
                 warnings.warn("TensorFlow has already started, and keeps its number of threads.", stacklevel=4)
         if isinstance(model, SegmentationNetwork):
             network = model if model.compute_dtype == "float32" else model.clone()
@@ -37,6 +38,9 @@ class KerasBackend:
             input_signature=[frame_specs(self.info.uses_depth, batch=1)],
             autograph=False,
         )
+
+    def trained_on(self) -> Array:
+        return self.network.trained_on
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
         return {name: output.numpy() for name, output in self._label(inputs).items()}

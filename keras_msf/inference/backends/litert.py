@@ -1,10 +1,8 @@
 """A `.tflite` file on LiteRT."""
 
 import ctypes
-import json
 import os
 import threading
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +10,8 @@ from ai_edge_litert.interpreter import Interpreter, load_delegate
 
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
-from keras_msf.frames.model_info import ModelInfo
+from keras_msf.inference.tflite_file import read_tflite
 from keras_msf.threads import cores
-
-# In a zip archive after the flatbuffer, which is how TFLite files carry their label maps.
-INFO_ENTRY = "info.json"
 
 
 def _load(delegate: Any) -> Any:
@@ -35,20 +30,23 @@ class LiteRTBackend:
 
     def __init__(self, path: Path, threads: int | None, delegate: Any = None) -> None:
         delegates = [] if delegate is None else [_load(delegate)]
+        content, self.info, self._trained_on = read_tflite(path)
         try:
-            with zipfile.ZipFile(path) as archive:
-                fields = json.loads(archive.read(INFO_ENTRY))
-            interpreter = Interpreter(str(path), num_threads=threads or cores(), experimental_delegates=delegates)
-        except (zipfile.BadZipFile, KeyError, ValueError) as error:
+            interpreter = Interpreter(
+                model_content=content, num_threads=threads or cores(), experimental_delegates=delegates
+            )
+        except ValueError as error:
             raise InputError(f"{path} is damaged, or was not written by msf export.") from error
         except RuntimeError as error:
             raise InputError(f"LiteRT cannot run {path}{' with this delegate' * bool(delegates)}: {error}") from error
-        self.info = ModelInfo.from_json(fields)
         self._runner = interpreter.get_signature_runner("serving_default")
         _, height, width, _ = self._runner.get_input_details()["rgb"]["shape"].tolist()
         self.frame_size = Size(width, height)
         # An interpreter has one set of buffers.
         self._lock = threading.Lock()
+
+    def trained_on(self) -> Array:
+        return self._trained_on
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
         with self._lock:

@@ -8,11 +8,13 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from keras_msf.frames import fingerprints
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array, Size
 from keras_msf.frames.model_info import ModelInfo
 from keras_msf.inference.graph_check import check_operations
 from keras_msf.inference.versions import check_saved_model_path
+from keras_msf.threads import limited_cores
 
 
 class SavedModelBackend:
@@ -20,6 +22,7 @@ class SavedModelBackend:
 
     def __init__(self, path: Path, threads: int | None = None) -> None:
         check_saved_model_path(path)
+        threads = threads or limited_cores()
         config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=threads or 0, allow_soft_placement=True)
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         try:
@@ -42,6 +45,9 @@ class SavedModelBackend:
         fetches = {name: tensors.outputs[name].name for name in outputs or tensors.outputs}
         options = tf.compat.v1.RunOptions(timeout_in_ms=max(1, int(1000 * timeout))) if timeout else None
         return dict(self._session.run(fetches, feeds, options))
+
+    def trained_on(self) -> Array:
+        return fingerprints.from_text(self.call("info", {"index": [0]}).get("trained_on", [b""])[0])
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
         return self.call("serving_default", inputs)

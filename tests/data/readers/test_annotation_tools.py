@@ -15,6 +15,7 @@ from keras_msf import InputError
 from keras_msf.data.readers import coco_masks, voc
 from keras_msf.frames.encoding import encode_png
 from keras_msf.frames.frame import Size
+from tests.annotations import coco_document, labelme_file
 from tests.support import frames_of, photo, save, shared, tiled, write
 
 
@@ -30,12 +31,6 @@ def test_labelme_agrees_with_labelmes_own_masks(src, prepare):
         np.testing.assert_array_equal(converted[name].labels, mask)
         # Today's LabelMe differs from one of these stored masks in the same single pixel.
         assert np.count_nonzero(frame.labels != mask) <= 1
-
-
-def labelme_file(path, shapes, **fields):
-    shapes = [{"label": label, "shape_type": kind, "points": points, **more} for label, kind, points, more in shapes]
-    document = {"shapes": shapes, "imagePath": f"{path.stem}.png", "imageHeight": 40, "imageWidth": 60}
-    write(path, json.dumps(document | fields))
 
 
 def as_text(pixels):
@@ -79,8 +74,8 @@ TRIANGLE = [[0, 0], [20, 0], [0, 20]]
         (lambda path: labelme_file(path, [("Cup", "polygon", TRIANGLE, {})]), "differ only in letter case"),
         (lambda path: labelme_file(path, [("cup", "polygon", TRIANGLE[:2], {})]), "b.json has a polygon of 2 points"),
         (lambda path: labelme_file(path, [("cup", "polygon", [[1e9, 0], *TRIANGLE], {})]), "far outside"),
-        (lambda path: labelme_file(path, [], imageWidth=30), "b.json is 30x40, but"),
-        (lambda path: labelme_file(path, [], imageWidth=10**6), "over the limit"),
+        (lambda path: labelme_file(path, [("cup", "polygon", TRIANGLE, {})], imageWidth=30), "b.json is 30x40, but"),
+        (lambda path: labelme_file(path, [("cup", "polygon", TRIANGLE, {})], imageWidth=10**6), "over the limit"),
         (lambda path: path.write_text(path.read_text()[:50]), "b.json is not a LabelMe file"),
         (lambda path: path.with_suffix(".png").unlink(), "b.json has no partner"),
         (lambda path: write(path.parent / "labels.txt", "mug"), r"name no class: \['cup'\]"),
@@ -115,22 +110,6 @@ def test_any_mask_that_pycocotools_compresses_comes_back(cells, zoom):
     packed = coco_tools.encode(np.asfortranarray(mask))
     segmentation = {"size": packed["size"], "counts": packed["counts"].decode()}
     np.testing.assert_array_equal(coco_masks.draw([(7, segmentation)], Size.of(mask)), 7 * mask)
-
-
-def coco_document(**changes):
-    runs = {"size": [6, 8], "counts": [1, 2, 45]}
-    return {
-        "images": [{"id": 5, "file_name": "0.png", "width": 8, "height": 6}],
-        "categories": [
-            {"id": 90, "name": "plug", "supercategory": "my-project"},
-            {"id": 3, "name": "wall"},
-            {"id": 0, "name": "my-project"},
-        ],
-        "annotations": [
-            {"id": 1, "image_id": 5, "category_id": 90, "segmentation": runs} | changes,
-            {"id": 2, "image_id": 5, "category_id": 3, "segmentation": [[0, 0, 8, 0, 8, 4, 0, 4], [0, 0, 8, 6]]},
-        ],
-    }
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,86 @@
+"""Which frames are copies of each other, and which show nearly the same view."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from keras_msf.frames import fingerprints
+from keras_msf.frames.frame import Array
+
+# CamVid's frames score over 0.96 when 1/15 s apart, and 0.77 in the median at 1 s. NYUv2's reach this once.
+_NEAR_CORRELATION = 0.9
+# Frames this close in order are also compared shifted, by up to an eighth of their size.
+_WINDOW, _SHIFT = 3, (3, 4)
+_ROWS_AT_ONCE = 256
+
+
+def original_name(name: str) -> str:
+    """Roboflow names a photo's augmented copies alike, up to `.rf.` and a hash."""
+    match = re.fullmatch(r"(?:.*/)?(.+\.rf)\.[0-9a-zA-Z]{16,}", name)
+    return match[1] if match else name
+
+
+class Appearance(NamedTuple):
+    fingerprint: Array
+    detail: Array
+    """A thumbnail of length 1, without the broad shading that all views of a road or a room share."""
+
+    @classmethod
+    def of(cls, rgb: Array) -> "Appearance":
+        grey = fingerprints.thumbnail(rgb).mean(-1)
+        detail = grey - cv2.GaussianBlur(grey, (0, 0), 3)
+        return cls(fingerprints.fingerprint(rgb), detail / max(float(np.linalg.norm(detail)), 1.0))
+
+
+class Neighbours:
+    """Takes frames in the order of their recording, as far as that is known."""
+
+    def __init__(self, names: Sequence[str], appearances: Sequence[Appearance]) -> None:
+        self.fingerprints = fingerprints.stack(appearance.fingerprint for appearance in appearances)
+        self._details = np.array([appearance.detail.ravel() for appearance in appearances])
+        self._originals = np.unique(list(map(original_name, names)), return_inverse=True)[1]
+        self._panned: list[list[int]] = [[] for _ in names]
+        for later, (_, detail) in enumerate(appearances):
+            middle = detail[_SHIFT[0] : -_SHIFT[0], _SHIFT[1] : -_SHIFT[1]]
+            for earlier in range(max(0, later - _WINDOW), later) if middle.std() > 1e-3 else ():
+                if (
+                    cv2.matchTemplate(appearances[earlier].detail, middle, cv2.TM_CCOEFF_NORMED).max()
+                    > _NEAR_CORRELATION
+                ):
+                    self._panned[later].append(earlier)
+                    self._panned[earlier].append(later)
+
+    def _links(self, chosen: Array, copies_only: bool) -> Iterator[tuple[Array, Array]]:
+        """Yield a few of the chosen frames at a time, each with a row that marks its neighbours."""
+        indices = np.flatnonzero(chosen)
+        for rows in (indices[start : start + _ROWS_AT_ONCE] for start in range(0, len(indices), _ROWS_AT_ONCE)):
+            linked = fingerprints.are_copies(self.fingerprints[rows], self.fingerprints)
+            linked |= self._originals[rows, None] == self._originals
+            if not copies_only:
+                linked |= self._details[rows] @ self._details.T > _NEAR_CORRELATION
+                for marks, row in zip(linked, rows, strict=True):
+                    marks[self._panned[row]] = True
+            yield rows, linked
+
+    def around(self, chosen: Array, copies_only: bool = False) -> Array:
+        """Mark the chosen frames and their neighbours."""
+        marked = chosen.copy()
+        for _, linked in self._links(chosen, copies_only):
+            marked |= linked.any(0)
+        return marked
+
+    def groups(self, copies_only: bool = False) -> list[Array]:
+        """Return the indices of each set of frames that a chain of neighbours joins."""
+        count = len(self._originals)
+        group_of = np.arange(count)
+        for rows, linked in self._links(np.ones(count, bool), copies_only):
+            ours, theirs = np.nonzero(linked & (group_of[rows, None] != group_of))
+            edges = coo_array((np.ones(len(ours), bool), (group_of[rows[ours]], group_of[theirs])), (count, count))
+            group_of = connected_components(edges, directed=False)[1][group_of]
+        order = np.argsort(group_of, kind="stable")
+        return np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1)

@@ -1,0 +1,64 @@
+"""What a records folder already holds: whether a source may replace it, and which of its files may then go."""
+
+import os
+from pathlib import Path
+
+from keras_msf import progress, storage
+from keras_msf.data import holds
+from keras_msf.data.holding_out import appearances_of
+from keras_msf.data.manifest import PAGE_NAME, SHARD_NAME, Manifest
+from keras_msf.data.records import Records
+from keras_msf.data.sample import Source
+from keras_msf.frames import fingerprints
+from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array
+
+_SOURCE_NAME = ".msf-source"
+_MIN_FRAMES_KEPT = 0.9
+
+
+def source_of(folder: Path) -> Path | None:
+    note = folder / _SOURCE_NAME
+    return Path(os.fsdecode(note.read_bytes())) if note.is_file() else None
+
+
+def note_source(folder: Path, src: Path) -> None:
+    storage.write_bytes(folder / _SOURCE_NAME, os.fsencode(src.resolve()))
+
+
+def earlier_fingerprints(folder: Path) -> dict[str, Array]:
+    """Return those of each split. Damaged records have none, since preparing again is their remedy."""
+    try:
+        records = Records(folder)
+        return {split: records.fingerprints(split) for split in records.splits}
+    except InputError:
+        return {}
+
+
+def check_same_dataset(folder: Path, earlier: dict[str, Array], src: Path, source: Source) -> None:
+    """A source in another place may replace the records only if it has their frames, as after a move."""
+    if not earlier or (origin := source_of(folder)) == src.resolve():
+        return
+    samples = [sample for samples in source.splits.values() for sample in samples]
+    ours = fingerprints.stack(appearance.fingerprint for appearance in appearances_of(samples))
+    kept = fingerprints.among(fingerprints.union(*earlier.values()), ours)
+    if kept.mean() < _MIN_FRAMES_KEPT:
+        raise InputError(
+            f"{folder} holds the records of {origin or 'another dataset'}, and {src} lacks {(~kept).sum():,} of their "
+            f"frames. Choose another --out or, to replace them, delete {folder}."
+        )
+
+
+def remove_earlier_files(folder: Path, manifest: Manifest) -> None:
+    # The page would go on showing the old records.
+    if storage.is_our_page(folder / PAGE_NAME):
+        (folder / PAGE_NAME).unlink()
+    shards = [path for path in folder.iterdir() if SHARD_NAME.fullmatch(path.name)]
+    waiting = holds.unfinished_runs(folder)
+    earlier_runs = [run for run, held in waiting.items() if held.fingerprint != manifest.fingerprint]
+    progress.say_some("unfinished runs keep the frames that they started with", earlier_runs)
+    needed = {name for held in (manifest, *waiting.values()) for name in held.shards}
+    # The next preparing removes what a reader holds now.
+    if not any(map(holds.is_being_read, shards)):
+        for path in (path for path in shards if path.name not in needed):
+            path.unlink()
