@@ -12,7 +12,7 @@ from keras_msf.data.loading import Loaded
 from keras_msf.data.relabelling import ASK_FOR_UNLABELLED
 from keras_msf.data.sample import GAP, Sample, Source
 from keras_msf.frames.classes import VOID
-from keras_msf.frames.depth import INDOOR_METRES, METRES_PER_UNIT, likely_units
+from keras_msf.frames.depth import INDOOR_METRES, METRES_PER_UNIT, check_unambiguous, likely_units
 from keras_msf.frames.errors import InputError, refuse_all
 from keras_msf.frames.frame import Array, Size
 from keras_msf.progress import say, say_some
@@ -20,7 +20,7 @@ from keras_msf.progress import say, say_some
 _WHITE = 255
 # Below this, shapes are as likely to be scribbles as small objects.
 _MIN_COVERAGE = 0.05
-_NO_DEPTH = "Mend them, or give --depth-kind none to use colour alone."
+_NO_DEPTH = "Use the sensor's own depth, or give --depth-kind none to use colour alone."
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,8 @@ class Facts:
 class Audit:
     """Takes each frame's facts in turn. `carved` says that val was not the user's choice."""
 
-    def __init__(self, source: Source, carved: bool) -> None:
-        self._source, self._carved = source, carved
+    def __init__(self, source: Source, carved: bool, has_depth_unit: bool) -> None:
+        self._source, self._carved, self._has_depth_unit = source, carved, has_depth_unit
         self.problems: list[InputError] = []
         self.sizes: Counter[Size] = Counter()
         self.balance: dict[str, ClassBalance] = defaultdict(lambda: ClassBalance(len(source.classes)))
@@ -95,24 +95,31 @@ class Audit:
         if self._source.assumes_void and not self._void_beside_classes and (len(pixels) == 2 or not pixels[1:].any()):
             name = self._source.classes[1]
             remedy = (
-                f"255 means void. If it is {name} here, change 255 to 1, or map it in a YAML file: "
-                f"`ids: {{{self._source.classes[0]}: 0, {name}: 255}}`. If it is void, say `void: 255` there."
+                f"255 means void. If it is {name} here, change 255 to 1, or describe the dataset in a YAML file with "
+                f"`rgb:` and `labels:` for its folders, any `depth:`, and "
+                f"`ids: {{{self._source.classes[0]}: 0, {name}: 255}}`. If it is void, label some {name} as 1."
             )
             problems += [InputError(f"{path} holds only 0 and 255.", remedy) for path in self._black_and_white]
         return problems
 
     def _depth_problems(self) -> list[InputError]:
         if self._farthest_count == 0:
-            return [InputError(f"{path} is all holes, like every other.", _NO_DEPTH) for path in self._depth_files]
+            return [
+                InputError(f"{path} is all holes or negative, like every other.", _NO_DEPTH)
+                for path in self._depth_files
+            ]
         # In a coarse unit, real distances may stay that small.
         scale, farthest = self._sensor_scale, self._farthest_count
         if scale and (farthest == _WHITE or (farthest < _WHITE and scale <= METRES_PER_UNIT["mm"])):
             fault = "is an 8-bit picture saved as 16 bits: no frame's depth passes 255."
-            return [InputError(f"{path} {fault}", _NO_DEPTH) for path in self._depth_files]
+            remedy = f"{_NO_DEPTH} If the distances are true, save them as float metres in TIFF or NPY files."
+            return [InputError(f"{path} {fault}", remedy) for path in self._depth_files]
         return []
 
     def finish(self) -> None:
         """Raise one error for all that is wrong, or else say what is worth knowing."""
+        if self._medians and not self._has_depth_unit:
+            check_unambiguous(statistics.median(self._medians))
         pixels = sum((balance.pixels for balance in self.balance.values()), np.zeros(len(self._source.classes)))
         problems = [*self.problems, *self._mask_problems(pixels), *self._depth_problems()]
         refuse_all(f"Nothing was written, because of {len(problems):,} fault{'s' * (len(problems) > 1)}:", problems)
@@ -137,7 +144,7 @@ class Audit:
             name = self._source.classes[int(pixels.argmax())]
             raise InputError(f"The training masks hold one class only, {name}. Check them against the class list.")
         if absent := [name for name, count in zip(self._source.classes, pixels, strict=True) if count == 0]:
-            say(f"No training pixels, so never learnt: {', '.join(absent)}. Check the order of the classes.")
+            say(f"No training pixels, so never learnt: {', '.join(absent)}. Check the class list against the masks.")
 
     def _say_depth(self, median: float) -> None:
         doubt = ""

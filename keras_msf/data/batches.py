@@ -53,7 +53,7 @@ class Batches(keras.utils.PyDataset):
         self.failures: list[InputError] = []
         """What went wrong in reading, which `tf.data` would bury in an error of its own."""
         self.records, self.split, self.indices = records, split, np.arange(frames)
-        self._read, self._shuffle = read, shuffle
+        self._read, self._shuffle, self._hold = read, shuffle, records.hold()
         self._epoch, self._share = 0, (0, 1)
         self._pool = ThreadPoolExecutor(cores())
         self._lock = threading.Lock()

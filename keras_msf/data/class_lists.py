@@ -11,13 +11,14 @@ from keras_msf.frames.classes import VOID, Classes
 from keras_msf.frames.errors import InputError
 from keras_msf.progress import say_some
 
-_SEPARATOR = r"\s*(?:->|=>|[:=,;|\t]|\s-\s)\s*"
-_ID = r"""["'(\[]?(?P<id>-?\d{1,5})["')\]]?"""
-_ID_FIRST = re.compile(rf"{_ID}(?:(?P<separator>{_SEPARATOR}|[.)](?!\d)\s*)|\s+)(?P<name>.+)")
+_SEPARATOR = r"\s*(?:->|=>|[:=,;|\t]|\s[-\u2013\u2014]\s)\s*"
+_ID = r"""["'(\[]?(?P<id>-?\d{1,5})(?:\.0+(?=[,;\t]|$))?["')\]]?"""
+_ID_FIRST = re.compile(rf"{_ID}(?:(?P<separator>{_SEPARATOR}|[.)](?!\d)\s*)|\s+|-(?!\d))(?P<name>.+)")
 _ID_LAST = re.compile(rf"(?P<name>.+?)(?:(?P<separator>{_SEPARATOR})|\s+){_ID}")
 _COLOUR = re.compile(r"\d+[\s,;]+\d+[\s,;]+\d+|#[0-9a-fA-F]{6}")
-_HEADING_WORDS = frozenset({"class", "classes", "label", "labels", "name", "names", "category", "categories", "legend"})
-_COLUMN_WORDS = _HEADING_WORDS | {"id", "ids", "index", "pixel", "value", "list", "of"}
+_HEADING_WORDS = frozenset({"class", "classes", "labels", "names", "category", "categories"})
+# Each of these could also be a class.
+_TITLE_WORDS = _HEADING_WORDS | {"label", "name", "id", "ids", "index", "value", "list", "legend", "objects", "dataset"}
 _VOID_NAMES = frozenset({"void", "ignore", "ignored", "unlabelled", "unlabeled"})
 _WRITE_IDS = "Write each line as its id and one name, as in `0: floor`, and nothing else."
 
@@ -43,14 +44,15 @@ def _name(text: str) -> str:
 
 
 def _without_heading(lines: list[Line]) -> list[Line]:
-    """Drop what can only be a heading. `label` alone may be a sticker."""
+    """Drop what can only be a heading."""
     entries = [line for line in lines if line.is_entry]
     if len(entries) < 2:
         return lines
     first, second = entries[:2]
     underlined = re.fullmatch(r"[-=_*]{3,}", second.text)
-    is_heading = first.text.endswith(":") or (_words(first.text) and _words(first.text) <= _COLUMN_WORDS)
-    if underlined or (is_heading and first.text.lower() != "label"):
+    words = _words(first.text) - {"pixel", "of"}
+    is_heading = words <= _TITLE_WORDS and (len(words) > 1 or bool(words & _HEADING_WORDS))
+    if underlined or is_heading or first.text.endswith(":"):
         rest = lines[lines.index(second) + bool(underlined) :]
         return _without_heading(rest[next((i for i, line in enumerate(rest) if line.is_entry), 0) :])
     return lines
@@ -59,8 +61,12 @@ def _without_heading(lines: list[Line]) -> list[Line]:
 def _may_be_a_title(names: list[str]) -> bool:
     first, *others = names
     alone_in_capitals = first[0].isupper() and not any(name[0].isupper() for name in others)
-    longest = len(first.split()) > max(len(name.split()) for name in others)
-    return bool(_words(first) & _HEADING_WORDS) or alone_in_capitals or longest
+    longest = len(first.split()) > max(2, *(len(name.split()) for name in others))
+    return "background" not in _words(first) and (bool(_words(first) & _TITLE_WORDS) or alone_in_capitals or longest)
+
+
+def _has_columns(text: str) -> bool:
+    return _name(text) == text and re.search("[,;]", text) is not None
 
 
 def _numbered(entries: list[Line]) -> list[tuple[int, str]] | None:
@@ -73,9 +79,15 @@ def _numbered(entries: list[Line]) -> list[tuple[int, str]] | None:
         # `shelf 1` and `shelf 2` are names, and so is one `2 seater` among many.
         if not marked and (len(set(names)) < len(names) or 2 * len(found) < len(entries) or len(found) < 2):
             continue
+        if not marked and form is _ID_LAST and len(found) < len(entries) and found[0]["id"] != "0":
+            continue
         if len(found) < len(entries):
             lacking = entries[matches.index(None)]
             raise InputError(f"{lacking.place}: {lacking.text[:40]!r} has no id, and other lines have.", _WRITE_IDS)
+        if columns := next(
+            (m for m in found if re.search("[,;]", m["separator"] or "") and _has_columns(m["name"])), None
+        ):
+            raise InputError(f"{entries[found.index(columns)].place} has several columns.", _WRITE_IDS)
         return [(int(match["id"]), name) for match, name in zip(found, names, strict=True)]
     return None
 
@@ -113,7 +125,7 @@ def _from_order(path: Path, lines: list[Line]) -> ClassList:
 
 def _read(path: Path) -> tuple[list[Line], list[tuple[int, str]] | None]:
     # Spreadsheets pad rows with separators, and YAML lists start lines with a dash.
-    lines = [Line(place, re.sub(r"^[-*]\s+|[,;\s]+$", "", text)) for place, text in read_lines(path)]
+    lines = [Line(place, re.sub(r"^[-*]\s+|[,;\s]+$|^[][{}]$", "", text)) for place, text in read_lines(path)]
     # LabelMe's lists start with the name of void.
     lines = _without_heading(lines[lines[0].text == "__ignore__" :])
     entries = [line for line in lines if line.is_entry]
@@ -122,7 +134,7 @@ def _read(path: Path) -> tuple[list[Line], list[tuple[int, str]] | None]:
         raise InputError(f"{coloured.place} holds a colour.", remedy)
     numbered = _numbered(entries)
     names = [name for _, name in numbered] if numbered else [line.text for line in entries]
-    separators = "[\t;|]" if numbered else "\t"
+    separators = "[\t;|]" if numbered else r"\t|[,;]\s*\d+\s*[,;]"
     if columns := next((line for line, name in zip(entries, names, strict=True) if re.search(separators, name)), None):
         raise InputError(f"{columns.place} has several columns.", _WRITE_IDS)
     return lines, numbered

@@ -4,21 +4,27 @@ A frame's name proposes its split, and its neighbours follow the first among the
 """
 
 import hashlib
+import itertools
+import math
 import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from keras_msf import progress, threads
-from keras_msf.data.neighbours import Appearance, Neighbours, original_name
+from keras_msf.data.neighbours import Appearance, Likeness, Neighbours, original_name
 from keras_msf.data.sample import GAP, Sample
 from keras_msf.data.splitting import Splits
 from keras_msf.frames import fingerprints
+from keras_msf.frames.classes import VOID
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.folders import natural_order
 from keras_msf.frames.frame import Array
 
+_SPLITS = ("train", "val", GAP)
 _BLOCKS, _MAX_BLOCK_FRAMES = 10, 8
+_MIN_FRACTION, _MAX_FRACTION = 0.05, 0.25
+_MAX_ATTEMPTS = 3
 # A longer chain of neighbours is a recording. Val takes its first block, and the last tenth of each period.
 _MAX_GROUP_FRAMES, _PERIOD = 64, 200
 
@@ -48,59 +54,104 @@ def appearances_of(samples: Sequence[Sample]) -> list[Appearance]:
 
 
 class _Choice:
-    """`val` marks the frames chosen so far."""
+    """`val` marks the frames chosen so far. `earlier` marks those of each split that must keep it."""
 
     def __init__(self, names: Sequence[str], neighbours: Neighbours, earlier: Mapping[str, Array]) -> None:
-        self._neighbours, self._count, self._ranks = neighbours, len(names), list(map(_rank, names))
-        was = {split: fingerprints.among(neighbours.fingerprints, known) for split, known in earlier.items()}
-        nothing = np.zeros(self._count, bool)
-        self._was_train, self._was_val = was.get("train", nothing), was.get("val", nothing)
-        self._near_train = neighbours.around(self._was_train)
-        self._is_new = ~(self._near_train | self._was_val | was.get(GAP, nothing))
-        self.val = self._was_val & ~self._near_train
+        self._neighbours, self._earlier, self._ranks = neighbours, earlier, list(map(_rank, names))
+        self._count = len(names)
+        self.val = np.zeros(self._count, bool)
+        self.gap = self.val.copy()
 
-    def _ranked(self, groups: list[Array]) -> list[Array]:
-        return sorted(groups, key=lambda group: self._ranks[group[0]])
+    @property
+    def is_enough(self) -> bool:
+        return int(self.val.sum()) >= _MIN_FRACTION * self._count
 
-    def _take_whole(self, group: Array, max_frames: float) -> None:
-        if self._is_new[group].all() and np.count_nonzero(self.val) + len(group) <= max_frames:
+    def _take_whole(self, group: Array, max_fraction: float) -> None:
+        if self._is_new[group].all() and np.count_nonzero(self.val) + len(group) <= max_fraction * self._count:
             self.val[group] = True
 
-    def _cut(self, group: Array) -> None:
-        """Take blocks of a recording, unless the gaps around them would cost over a third of it."""
-        places, taken = np.arange(len(group)), np.zeros(self._count, bool)
-        in_block = (places < min(_MAX_BLOCK_FRAMES, len(group) / _BLOCKS)) | (places % _PERIOD >= 0.9 * _PERIOD)
-        taken[group[in_block]] = True
-        taken = self._neighbours.around(taken & self._is_new, copies_only=True) & self._is_new
-        if np.count_nonzero(self._neighbours.around(taken) & ~taken) <= len(group) / 3 > np.count_nonzero(taken):
+    def _take_with_gap(self, frames: Array, group: Array) -> None:
+        """Take part of a recording, unless that or the gaps around it would be over a third of it."""
+        taken = np.isin(np.arange(self._count), frames) & self._is_new
+        taken = self._neighbours.around(taken, Likeness.SAME_ORIGINAL) & self._is_new
+        gap = self._neighbours.around(taken, Likeness.NEAR) & ~taken
+        if max(np.count_nonzero(gap), np.count_nonzero(taken)) <= len(group) / 3:
             self.val |= taken
 
-    def take_apart_from_train(self) -> None:
-        groups = self._ranked(self._neighbours.groups())
+    def _take_by_name(self, groups: list[Array], likeness: Likeness) -> None:
         for group in groups:
             if len(group) > _MAX_GROUP_FRAMES:
-                self._cut(group)
-            elif self.val[group].any() and not self._was_train[group].any():
-                self.val[group[self._is_new[group]]] = True
+                places = np.arange(len(group))
+                if likeness == Likeness.NEAR:
+                    self._take_with_gap(
+                        group[(places < _MAX_BLOCK_FRAMES) | (places % _PERIOD >= 0.9 * _PERIOD)], group
+                    )
+            elif self.val[group].any():
+                self.val[group] |= self._is_new[group] & ~self._earlier["train"][group].any()
             elif self._ranks[group[0]][0] == 0:
-                self._take_whole(group, self._count / 4)
-        if np.count_nonzero(self.val) < max(1, self._count // (2 * _BLOCKS)):
-            for group in (group for group in groups if not self.val[group].any()):
-                self._take_whole(group, self._count / _BLOCKS)
+                self._take_whole(group, _MAX_FRACTION)
+
+    def _take_more(self, groups: list[Array], likeness: Likeness) -> None:
+        """Take whole blocks, so that a larger dataset does not take the rest of one from train."""
+        for _, block in itertools.groupby(groups, lambda group: self._ranks[group[0]][:2]):
+            for group in () if self.is_enough else block:
+                if not self.val[group].any():
+                    self._take_whole(group, _MAX_FRACTION)
         for group in groups:
             if not self.val.any():
-                self._take_whole(group, self._count / 2)
-        if not self.val.any():
-            self._cut(max(groups, key=len))
+                self._take_whole(group, 0.5)
+        if likeness == Likeness.NEAR and not self.is_enough:
+            group, lacking = max(groups, key=len), math.ceil(self._count / _BLOCKS) - np.count_nonzero(self.val)
+            # The end of a recording that has grown is farthest from what was trained on.
+            self._take_with_gap(group[:lacking] if self._is_new[group[0]] else group[-lacking:], group)
 
-    def take_any(self) -> None:
-        """For frames that are all alike. Only copies stay together, and if all are copies, not even they."""
-        self.val = self._was_val & ~self._neighbours.around(self._was_train, copies_only=True)
-        for group in sorted(self._neighbours.groups(copies_only=True), key=lambda group: self._was_train[group].any()):
-            if np.count_nonzero(self.val) < self._count / (2 * _BLOCKS):
-                self.val[group] = True
-        if self.val.all():
-            self.val[1:] = False
+    def take(self, likeness: Likeness) -> None:
+        """Add frames that have no such likeness in train."""
+        was_train, was_val = self._earlier["train"], self._earlier["val"]
+        like_train = self._neighbours.around(was_train, likeness)
+        self._is_new = ~(like_train | was_val | self._earlier[GAP])
+        # Records of 0.4.0 have no gap. They get one where that is affordable.
+        cost = np.count_nonzero(self._neighbours.around(was_val, likeness) & was_train)
+        self.val |= was_val if likeness == Likeness.NEAR and cost <= self._count / 3 else was_val & ~like_train
+        groups = sorted(self._neighbours.groups(likeness), key=lambda group: self._ranks[group[0]])
+        self._take_by_name(groups, likeness)
+        self._take_more(groups, likeness)
+        if likeness == Likeness.NEAR:
+            self.gap = self._neighbours.around(self.val, likeness)
+
+
+def _choose(names: Sequence[str], neighbours: Neighbours, earlier: Mapping[str, Array]) -> tuple[Array, Likeness]:
+    """Return each frame's split, and the likeness that could be kept out of val."""
+    choice = _Choice(names, neighbours, earlier)
+    is_unchanged = (earlier["train"] | earlier["val"] | earlier[GAP]).all()
+    for likeness in reversed(Likeness):
+        choice.take(likeness)
+        if choice.is_enough or (is_unchanged and choice.val.any() and choice.val[earlier["val"]].all()):
+            break
+    val, gap = choice.val, choice.gap
+    if val.all() or not val.any():
+        val, gap = np.arange(len(names)) == 0, np.zeros(len(names), bool)
+    return np.where(val, "val", np.where(gap & (~gap & ~val).any(), GAP, "train")), likeness
+
+
+def _classes_in(sample: Sample) -> set[int]:
+    try:
+        return set(np.flatnonzero(np.bincount(sample.labels.read().ravel())).tolist()) - {VOID}
+    except InputError:
+        return set()
+
+
+def _with_classes_absent_from_train(samples: Sequence[Sample], splits: Array) -> list[int]:
+    """Return a held-out frame for each class that would otherwise never be learnt."""
+    held_out = np.flatnonzero(splits != "train").tolist()
+    found = threads.map_on_cores(_classes_in, (samples[index] for index in held_out))
+    example = {class_id: index for index, classes in zip(held_out, found, strict=True) for class_id in classes}
+    for classes in threads.map_on_cores(
+        _classes_in, (samples[index] for index in np.flatnonzero(splits == "train").tolist())
+    ):
+        if not (example := {class_id: index for class_id, index in example.items() if class_id not in classes}):
+            break
+    return list(example.values())
 
 
 def hold_out(samples: Sequence[Sample], earlier: Mapping[str, Array]) -> Splits:
@@ -108,24 +159,17 @@ def hold_out(samples: Sequence[Sample], earlier: Mapping[str, Array]) -> Splits:
     if len(samples) < 2:
         return {"train": list(samples)}
     order = sorted(range(len(samples)), key=lambda index: natural_order(samples[index].name))
-    names = [samples[index].name for index in order]
-    neighbours = Neighbours(names, appearances_of([samples[index] for index in order]))
-    choice = _Choice(names, neighbours, earlier)
-    choice.take_apart_from_train()
-    near_val = neighbours.around(choice.val)
-    if not choice.val.any() or near_val.all():
-        choice.take_any()
-        near_val = choice.val
-        progress.say("All frames look alike, so val resembles train. Add frames of other places or views.")
-    split_of = dict(zip(order, np.where(choice.val, "val", np.where(near_val, GAP, "train")).tolist(), strict=True))
-    return {split: [s for i, s in enumerate(samples) if split_of[i] == split] for split in ("train", "val", GAP)}
-
-
-def with_copies_in_train(splits: Splits) -> Splits:
-    """Move Roboflow's copies of training photos out of val and test."""
-    trained = {original_name(sample.name) for sample in splits["train"] if original_name(sample.name) != sample.name}
-    copies = {split: [s for s in splits[split] if original_name(s.name) in trained] for split in ("val", "test")}
-    moved = [*copies["val"], *copies["test"]]
-    progress.say_some("frames of val or test are copies of training photos, and go into train", [s.name for s in moved])
-    held_out = {split: [s for s in splits[split] if original_name(s.name) not in trained] for split in copies}
-    return {"train": [*splits["train"], *moved], **held_out}
+    ordered = [samples[index] for index in order]
+    names = [sample.name for sample in ordered]
+    neighbours, nothing = Neighbours(names, appearances_of(ordered)), fingerprints.stack([])
+    was = {split: fingerprints.among(neighbours.fingerprints, earlier.get(split, nothing)) for split in _SPLITS}
+    splits, likeness = _choose(names, neighbours, was)
+    for _ in range(_MAX_ATTEMPTS):
+        if not (needed := _with_classes_absent_from_train(ordered, splits)):
+            break
+        was["train"][needed], was["val"][needed] = True, False
+        splits, likeness = _choose(names, neighbours, was)
+    if likeness != Likeness.NEAR:
+        progress.say("Too few frames differ from the rest, so val may resemble train. Add other places or views.")
+    split_of = dict(zip(order, splits.tolist(), strict=True))
+    return {split: [s for i, s in enumerate(samples) if split_of[i] == split] for split in _SPLITS}

@@ -6,6 +6,8 @@ An unfinished run leaves a copy of its manifest in the folder. A reader holds a 
 import hashlib
 import os
 import sys
+import weakref
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -27,27 +29,36 @@ def hold_for_run(folder: Path, manifest: Manifest, run: Path) -> None:
         storage.write_json(_hold_file(folder, run), manifest.to_json() | {"run": str(run.resolve())})
 
 
-def release_for_run(folder: Path, run: Path) -> None:
-    with suppress(OSError):
-        _hold_file(folder, run).unlink()
+def _holds(folder: Path) -> Iterator[tuple[Path, Path, Manifest]]:
+    """Yield each hold's file, run and manifest."""
+    for path in sorted(folder.glob(f"{_PREFIX}*.json")):
+        with suppress(InputError):
+            yield path, Path(storage.read_json(path, FORMAT_VERSION).get("run", "")), Manifest.from_file(path)
+
+
+def release_for_run(folder: Path, run: Path, fingerprint: str) -> None:
+    """Also release the hold that it had before it was moved."""
+    for path, holder, manifest in _holds(folder):
+        if holder == run.resolve() or (manifest.fingerprint == fingerprint and not holder.exists()):
+            with suppress(OSError):
+                path.unlink()
 
 
 def held_manifest(folder: Path, fingerprint: str) -> Manifest | None:
-    manifests = map(Manifest.from_file, folder.glob(f"{_PREFIX}*.json"))
-    return next((manifest for manifest in manifests if manifest.fingerprint == fingerprint), None)
+    return next((manifest for *_, manifest in _holds(folder) if manifest.fingerprint == fingerprint), None)
 
 
-def unfinished_runs(folder: Path) -> dict[Path, Manifest]:
-    """Return the runs that may yet resume on this folder's shards, and forget the others."""
+def unfinished_runs(folder: Path) -> dict[str, Manifest]:
+    """Describe the runs that may yet resume on this folder's shards, and forget the others."""
     waiting = {}
-    for path in list(folder.glob(f"{_PREFIX}*.json")):
+    for path, run, manifest in _holds(folder):
         with suppress(InputError):
-            run, manifest = Path(storage.read_json(path, FORMAT_VERSION).get("run", "")), Manifest.from_file(path)
-            description = runs.read_description(run) or {}
-            if description.get("records_fingerprint") == manifest.fingerprint and not description.get("finished"):
-                waiting[run] = manifest
+            description = runs.read_description(run)
+            if description and (description["finished"] or description["records_fingerprint"] != manifest.fingerprint):
+                path.unlink()
                 continue
-        path.unlink()
+        # One that is not there may have been moved.
+        waiting[str(run) if run.exists() else f"{run} (if it is deleted, delete {path})"] = manifest
     return waiting
 
 
@@ -59,13 +70,17 @@ def _lock(file: BinaryIO, exclusive: bool) -> None:
         fcntl.flock(file, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
 
 
-def hold_for_reading(shard: Path) -> BinaryIO:
-    """Return a file that holds the whole folder's shards until it is closed."""
-    file = shard.open("rb")
-    # Some network file systems have no locks.
-    with suppress(OSError):
-        _lock(file, exclusive=False)
-    return file
+class ReadingHold:
+    """Holds the whole folder's shards for as long as it lives."""
+
+    def __init__(self, shards: Sequence[Path]) -> None:
+        if not all(shard.exists() for shard in shards):
+            raise InputError(f"{shards[0].parent} has been prepared again or removed. Open it again with msf.Records.")
+        file = shards[0].open("rb")
+        weakref.finalize(self, file.close)
+        # Some network file systems have no locks.
+        with suppress(OSError):
+            _lock(file, exclusive=False)
 
 
 def is_being_read(shard: Path) -> bool:

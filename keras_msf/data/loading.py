@@ -32,7 +32,8 @@ class Loaded:
 
 
 def _as_counts(depth: Array, unit: DepthUnit | None) -> Depth:
-    metres = to_metres(depth, unit)
+    # The audit judges the frames together.
+    metres = to_metres(depth, unit, is_proven=True)
     finest = _FLOAT_STEP_METRES if depth.dtype.kind == "f" or unit is None else metres_per_unit(unit)
     if depth.dtype == np.uint16:
         return Depth(depth * (metres > 0), finest, True)

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from keras_msf import progress, storage
 from keras_msf.data import replacing, shards
 from keras_msf.data.audit import Audit
-from keras_msf.data.holding_out import hold_out, with_copies_in_train
+from keras_msf.data.holding_out import hold_out
 from keras_msf.data.manifest import FILE_NAME, LOCK_NAME, Manifest, SplitSummary
 from keras_msf.data.readers import read_source
 from keras_msf.data.records import Records
@@ -23,8 +23,8 @@ from keras_msf.frames.frame import Array
 
 
 def _write_shards(source: Source, depth_unit: DepthUnit | None, folder: Path, earlier: dict[str, Array]) -> Manifest:
-    splits = with_copies_in_train({split: source.splits.get(split, []) for split in SPLITS})
-    audit = Audit(source, carved=not splits["val"])
+    splits = {split: source.splits.get(split, []) for split in SPLITS}
+    audit = Audit(source, carved=not splits["val"], has_depth_unit=depth_unit is not None)
     if not splits["val"]:
         splits |= hold_out(splits["train"], earlier)
     summaries = {}
@@ -52,15 +52,16 @@ def _choose_unit(source: Source, given: DepthUnit | None) -> DepthUnit | None:
     if given is None:
         return source.depth_unit
     if not source.has_depth:
-        raise InputError("A depth unit is given, but there is no depth/ folder. Add the folder, or leave the unit out.")
+        lack = "the YAML file has no `depth:`" if source.layout == "yaml" else "there is no depth/ folder"
+        raise InputError(f"A depth unit is given, but {lack}. Add that or, for colour alone, leave the unit out.")
     return metres_per_unit(given)
 
 
 def _replace_records(src: Path, source: Source, depth_unit: DepthUnit | None, folder: Path) -> None:
     storage.remove_staging_folders(folder)
     earlier = replacing.earlier_fingerprints(folder)
-    replacing.check_same_dataset(folder, earlier, src, source)
     if (folder / FILE_NAME).exists():
+        replacing.check_same_dataset(folder, earlier, src, source)
         source = keep_ids(source, Manifest.read(folder).classes)
     with storage.staging_folder(folder) as staging:
         manifest = _write_shards(source, depth_unit, staging, earlier)
@@ -68,6 +69,7 @@ def _replace_records(src: Path, source: Source, depth_unit: DepthUnit | None, fo
             # An unchanged shard stays, with the lock that a reader may have on it.
             if not ((folder / shard).exists() and filecmp.cmp(staging / shard, folder / shard, shallow=False)):
                 (staging / shard).replace(folder / shard)
+    replacing.note_frames_of_old_records(folder, earlier)
     storage.write_json(folder / FILE_NAME, manifest.to_json())
     replacing.note_source(folder, src)
     replacing.remove_earlier_files(folder, manifest)

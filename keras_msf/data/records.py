@@ -93,10 +93,16 @@ class Records:
     def check_split(self, split: str) -> None:
         check_choice("split", split, self.splits)
 
-    def _reader(self, split: str, keep_bytes: float = 0) -> ShardReader:
+    def _shards(self, split: str) -> list[Path]:
         self.check_split(split)
-        shards = [self.folder / shard for shard in self.manifest.splits[split].shards]
-        return ShardReader(shards, self.splits[split], keep_bytes)
+        return [self.folder / shard for shard in self.manifest.splits[split].shards]
+
+    def hold(self) -> holds.ReadingHold:
+        """Keep these frames, even if the folder is prepared again, for as long as the result lives."""
+        return holds.ReadingHold(self._shards(next(iter(self.splits))))
+
+    def _reader(self, split: str, keep_bytes: float = 0) -> ShardReader:
+        return ShardReader(self._shards(split), self.splits[split], keep_bytes)
 
     def batches(
         self,
@@ -143,21 +149,22 @@ class Records:
         count = min(most or len(wanted), len(wanted))
         return (reader[wanted[number * len(wanted) // count]] for number in range(count))
 
-    def fingerprints(self, split: str) -> Array:
-        """Return what each frame is recognised by."""
+    def fingerprints(self, split: str, mirrored: bool = False) -> Array:
+        """Return what each frame, or its mirror image, is recognised by."""
         self.check_split(split)
         if (key := tuple(self.manifest.splits[split].shards)) not in self._fingerprints:
             reader = self._reader(split)
-            found = map_on_cores(lambda index: fingerprints.fingerprint(reader.rgb(index)), range(len(reader)))
-            self._fingerprints[key] = fingerprints.stack(found)
-        return self._fingerprints[key]
+            found = map_on_cores(lambda index: fingerprints.with_mirrored(reader.rgb(index)), range(len(reader)))
+            self._fingerprints[key] = np.array(list(found))
+        return self._fingerprints[key][:, int(mirrored)]
 
     def unseen(self, split: str, trained_on: Array) -> list[int]:
         """Return the indices of the frames that are not among a model's, nor copies of them."""
         self.check_split(split)
         if not len(trained_on):
             return list(range(self.splits[split]))
-        return np.flatnonzero(~fingerprints.among(self.fingerprints(split), trained_on)).tolist()
+        plain, mirrored = (fingerprints.among(self.fingerprints(split, way), trained_on) for way in (False, True))
+        return np.flatnonzero(~plain & ~mirrored).tolist()
 
     def scorable(self, split: str, trained_on: Array) -> list[int]:
         """Like `unseen`, and say how many are left out."""

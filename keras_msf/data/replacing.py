@@ -6,7 +6,7 @@ from pathlib import Path
 from keras_msf import progress, storage
 from keras_msf.data import holds
 from keras_msf.data.holding_out import appearances_of
-from keras_msf.data.manifest import PAGE_NAME, SHARD_NAME, Manifest
+from keras_msf.data.manifest import FILE_NAME, PAGE_NAME, SHARD_NAME, Manifest
 from keras_msf.data.records import Records
 from keras_msf.data.sample import Source
 from keras_msf.frames import fingerprints
@@ -35,17 +35,45 @@ def earlier_fingerprints(folder: Path) -> dict[str, Array]:
         return {}
 
 
-def check_same_dataset(folder: Path, earlier: dict[str, Array], src: Path, source: Source) -> None:
-    """A source in another place may replace the records only if it has their frames, as after a move."""
-    if not earlier or (origin := source_of(folder)) == src.resolve():
-        return
+def _frames_note(folder: Path, fingerprint: str) -> Path:
+    return folder / f".msf-frames-{fingerprint}.json"
+
+
+def note_frames_of_old_records(folder: Path, earlier: dict[str, Array]) -> None:
+    """Models of 0.4.0 list no frames, so their records' fingerprints must outlast those records."""
+    if earlier and not source_of(folder):
+        fields = {
+            "format_version": 1,
+            "splits": {split: fingerprints.to_text(found) for split, found in earlier.items()},
+        }
+        storage.write_json(_frames_note(folder, Manifest.read(folder).fingerprint), fields)
+
+
+def fingerprints_as_of(folder: Path, fingerprint: str) -> dict[str, Array]:
+    """Return those of each split when the records had this fingerprint, if they are known."""
+    if (note := _frames_note(folder, fingerprint)).is_file():
+        return {split: fingerprints.from_text(text) for split, text in storage.read_json(note, 1)["splits"].items()}
+    return earlier_fingerprints(folder) if Manifest.read(folder).fingerprint == fingerprint else {}
+
+
+def _difference(folder: Path, earlier: dict[str, Array], source: Source) -> str | None:
+    classes = Manifest.read(folder).classes
+    if source_of(folder) and 2 * len(set(classes) & set(source.classes)) < len(classes):
+        return "has other classes"
+    if not earlier:
+        return "cannot be compared with them, since they are damaged" if source_of(folder) else None
     samples = [sample for samples in source.splits.values() for sample in samples]
     ours = fingerprints.stack(appearance.fingerprint for appearance in appearances_of(samples))
     kept = fingerprints.among(fingerprints.union(*earlier.values()), ours)
-    if kept.mean() < _MIN_FRAMES_KEPT:
+    return f"lacks {(~kept).sum():,} of their frames" if kept.mean() < _MIN_FRAMES_KEPT else None
+
+
+def check_same_dataset(folder: Path, earlier: dict[str, Array], src: Path, source: Source) -> None:
+    """A source in another place may replace the records only if it has their frames and classes, as after a move."""
+    if (origin := source_of(folder)) != src.resolve() and (difference := _difference(folder, earlier, source)):
         raise InputError(
-            f"{folder} holds the records of {origin or 'another dataset'}, and {src} lacks {(~kept).sum():,} of their "
-            f"frames. Choose another --out or, to replace them, delete {folder}."
+            f"{folder} holds the records of {origin or 'another dataset'}, and {src} {difference}. "
+            f"Choose another --out or, to replace them, delete {folder / FILE_NAME}."
         )
 
 

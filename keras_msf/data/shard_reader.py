@@ -2,7 +2,6 @@
 
 import struct
 import threading
-import weakref
 from collections.abc import Callable
 from pathlib import Path
 
@@ -46,9 +45,7 @@ class ShardReader:
     """Frames stay decoded in memory until they fill `keep_bytes`."""
 
     def __init__(self, shards: list[Path], frames: int, keep_bytes: float = 0) -> None:
-        if not all(shard.exists() for shard in shards):
-            raise InputError(f"{shards[0].parent} has been prepared again or removed. Open it again with msf.Records.")
-        weakref.finalize(self, holds.hold_for_reading(shards[0]).close)
+        self._hold = holds.ReadingHold(shards)
         self._shards, self._room = shards, keep_bytes
         self._kept: dict[int, Frame] = {}
         self._keeping = threading.Lock()

@@ -1,5 +1,8 @@
 """Reading JPEG and PNG files inside the SavedModel's graph, as `msf predict` reads them outside it."""
 
+from collections.abc import Callable
+from typing import Any
+
 import tensorflow as tf
 
 from keras_msf.frames.decoding import DARKEST_WHITE
@@ -38,7 +41,7 @@ def _within_pixel_limit(content: tf.Tensor) -> tf.Tensor:
 
 
 def _orientation_in(tiff: tf.Tensor) -> tf.Tensor:
-    """Read the tag from EXIF's first directory. What lies beyond the data reads as 0."""
+    """Read the tag from EXIF's first directory, or 0. What lies beyond the data reads as 0."""
     octets = tf.cast(tf.io.decode_raw(tiff, tf.uint8, fixed_length=_MAX_EXIF_BYTES + 2), tf.int32)
     little = (octets[0] == ord("I")) & (octets[1] == ord("I"))
 
@@ -50,21 +53,34 @@ def _orientation_in(tiff: tf.Tensor) -> tf.Tensor:
     entries = directory + 2 + _ENTRY_BYTES * tf.range(short(directory))
     # Some cameras write the value as a long, whose other half is 0.
     values = tf.where(short(entries + 2) == 4, short(entries + 8) + short(entries + 10), short(entries + 8))
-    found = tf.reduce_max(tf.concat([[1], tf.where(short(entries) == _ORIENTATION_TAG, values, 1)], 0))
-    return tf.where((short(2) == 42) & (found <= 8), found, 1)
+    found = tf.reduce_max(tf.concat([[0], tf.where(short(entries) == _ORIENTATION_TAG, values, 0)], 0))
+    return tf.where(short(2) == 42, found, 0)
+
+
+def _orientation(content: tf.Tensor) -> tf.Tensor:
+    """Like Pillow, take XMP's value where EXIF has none."""
+
+    def after(marker: Any, read: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+        parts = tf.raw_ops.StringSplitV2(input=[content], sep=marker, maxsplit=1).values
+        return tf.cond(tf.size(parts) > 1, lambda: read(parts[-1]), lambda: tf.constant(0))
+
+    def first_digit(text: tf.Tensor) -> tf.Tensor:
+        octets = tf.cast(tf.io.decode_raw(text, tf.uint8, fixed_length=3), tf.int32)
+        return tf.where(octets[0] == ord(">"), octets[1], octets[2]) - ord("0")
+
+    tag = after(tf.where(_has(content, 0, _JPEG_START), b"Exif\0\0", b"eXIf"), _orientation_in)
+    return tf.cond(tag > 0, lambda: tag, lambda: after(b"tiff:Orientation", first_digit))
 
 
 def _upright(image: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
-    marker = tf.where(_has(content, 0, _JPEG_START), b"Exif\0\0", b"eXIf")
-    parts = tf.raw_ops.StringSplitV2(input=[content], sep=marker, maxsplit=1).values
+    tag = _orientation(content)
 
     def turn() -> tf.Tensor:
-        tag = _orientation_in(parts[-1])
         turned = tf.cond(tag >= 5, lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
         flips = tf.stack([tf.reduce_any(tag == tags) for tags in ([3, 4, 7, 8], [2, 3, 6, 7])])
         return tf.reverse(turned, tf.where(flips)[:, 0])
 
-    return tf.ensure_shape(tf.cond(tf.size(parts) > 1, turn, lambda: image), image.shape)
+    return tf.ensure_shape(tf.cond((tag >= 2) & (tag <= 8), turn, lambda: image), image.shape)
 
 
 def decode_rgb(content: tf.Tensor) -> tf.Tensor:

@@ -59,7 +59,8 @@ def _check_frames(records: Records | None, trained_on: Array, camera: Size) -> t
         return _without_labels(frames), source | {"frames": len(frames)}
     unseen = records.scorable("val", trained_on)
     frames = [frame.resized(camera) for frame in records.frames("val", CHECK_FRAMES, unseen or None)]
-    described = {"source": "val", "frames": len(frames), "trained_frames": records.splits["val"] - len(unseen)}
+    left_out = records.splits["val"] - len(unseen) if len(trained_on) else None
+    described = {"source": "val", "frames": len(frames), "trained_frames": left_out}
     if not unseen:
         progress.say("The files are checked for agreement with Keras alone, and get no mIoU.")
     return frames if unseen else _without_labels(frames), described

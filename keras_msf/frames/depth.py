@@ -39,8 +39,11 @@ def metres_per_unit(unit: DepthUnit) -> float:
     return scale
 
 
-def to_metres(depth: Array, unit: DepthUnit | None) -> Array:
-    """Return float32 metres, with 0 wherever depth is missing. Floats without a unit are metres."""
+def to_metres(depth: Array, unit: DepthUnit | None, is_proven: bool = False) -> Array:
+    """Return float32 metres, with 0 wherever depth is missing. Floats without a unit are metres.
+
+    `is_proven` says that other frames vouch for the source, so that this one may be far or all holes.
+    """
     if depth.dtype.kind not in "fiu" or depth.dtype.itemsize == 1:
         raise InputError(f"Depth of type {depth.dtype} cannot hold distances. Use the 16-bit or float original.")
     if unit is None and depth.dtype.kind != "f":
@@ -51,10 +54,27 @@ def to_metres(depth: Array, unit: DepthUnit | None) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         metres = depth.astype(np.float32) * np.float32(scale)
         metres[depth == INVALID_COUNT] = 0
-    _check_plausible(metres, None if unit is None else scale)
+        if depth.dtype.kind == "f":
+            # The same marker, after someone has divided millimetres by 1000.
+            metres[np.abs(metres - np.float32(INVALID_COUNT / 1000)) < 2e-5] = 0
+    median = _checked_median(metres, scale, is_proven)
+    if unit is None and not is_proven:
+        check_unambiguous(median)
     # NaN fails both comparisons.
     metres[~((metres > 0) & (metres < FARTHEST_METRES))] = 0
     return metres
+
+
+class DepthConverter:
+    """`to_metres` for one camera's frames in turn."""
+
+    def __init__(self, unit: DepthUnit | None) -> None:
+        self._unit, self._is_proven = None if unit is None else metres_per_unit(unit), False
+
+    def __call__(self, depth: Array) -> Array:
+        metres = to_metres(depth, self._unit, self._is_proven)
+        self._is_proven = self._is_proven or bool(metres[::8, ::8].any())
+        return metres
 
 
 def to_millimetres(metres: Array) -> Array:
@@ -73,21 +93,25 @@ def likely_units(median_count: float) -> str:
     return "no named unit fits, so give metres per count"
 
 
-def _check_plausible(metres: Array, scale: float | None) -> None:
-    """`scale` is None where no unit was given."""
+def _checked_median(metres: Array, scale: float, is_proven: bool) -> float:
     sample = metres[::8, ::8]
     measured = sample[(sample > 0) & (sample < BACKGROUND_METRES)]
     negative = sample[(sample < 0) & np.isfinite(sample)]
     # One negative value among distances is a marker for holes.
-    if negative.size > measured.size and (np.ptp(negative) or not (metres > 0).any()):
-        raise InputError("The depth is negative.", "Give distances in front of the camera: negate OpenGL's z.")
+    if negative.size > measured.size and (np.ptp(negative) or not (is_proven or (metres > 0).any())):
+        raise InputError("The depth is negative.", "Give distances in front of the camera, with 0 for holes.")
     if not measured.size:
-        return
+        return 0.0
     median, (nearest, farthest) = float(np.median(measured)), PLAUSIBLE_METRES
     if not nearest <= median <= farthest:
-        remedy = f"Check the depth unit: {likely_units(median / (scale or 1))}."
+        remedy = f"Check the depth unit: {likely_units(median / scale)}."
         raise InputError(f"The median depth would be {median:.4g} m.", remedy)
-    if scale is None and median >= _AMBIGUOUS_MEDIAN:
+    return median
+
+
+def check_unambiguous(median: float) -> None:
+    """For float depth that has no unit."""
+    if median >= _AMBIGUOUS_MEDIAN:
         raise MissingUnitError(
             f"The median depth is {median:.4g}, which could be millimetres or metres, so it needs its unit. "
             "Give --depth-unit (depth_unit in Python or YAML): mm or m."

@@ -1,6 +1,6 @@
 """Recognising a frame after it was saved again, compressed or resized, without keeping its picture.
 
-A fingerprint is 23 fixed random projections of a 16x12 thumbnail, and a tolerance. Projections preserve the
+A fingerprint is 23 fixed random projections of a 64x48 thumbnail, and a tolerance. Projections preserve the
 distance between thumbnails. A perceptual hash would not: it takes a fixed camera's frames for copies of each other.
 Models store fingerprints, so their definition must never change.
 """
@@ -16,25 +16,37 @@ from PIL import Image
 
 from keras_msf.frames.frame import Array
 
-_VALUES, _PROJECTIONS, _STEPS_PER_LEVEL = 16 * 12 * 3, 23, 4
+_VALUES, _PROJECTIONS, _STEPS_PER_LEVEL = 64 * 48 * 3, 23, 4
 _BITS = np.unpackbits(np.frombuffer(hashlib.shake_128(b"keras_msf").digest(_PROJECTIONS * _VALUES // 8), np.uint8))
-_MATRIX = (2.0 * _BITS.reshape(_PROJECTIONS, _VALUES) - 1) * _STEPS_PER_LEVEL / math.sqrt(_VALUES)
+_MATRIX = (_BITS.reshape(_PROJECTIONS, _VALUES).astype(np.float32) * 2 - 1) * (_STEPS_PER_LEVEL / math.sqrt(_VALUES))
 # JPEG alters colour more than brightness.
 _DESATURATE = 0.4 * np.eye(3) + 0.6 * np.array([[0.299], [0.587], [0.114]])
 _STORED = np.dtype("<i2")
 
 
+def _small(rgb: Array) -> Array:
+    return np.asarray(
+        Image.fromarray(np.ascontiguousarray(rgb)).resize((64, 48), Image.Resampling.BILINEAR), np.float32
+    )
+
+
 def thumbnail(rgb: Array) -> Array:
     """Return 32x24 float32 colours, which are alike from any resolution."""
-    small = Image.fromarray(np.ascontiguousarray(rgb)).resize((64, 48), Image.Resampling.BILINEAR)
-    return cv2.pyrDown(np.asarray(small, np.float32))
+    return cv2.blur(_small(rgb), (3, 3)).reshape(24, 2, 32, 2, 3).mean((1, 3))
+
+
+def with_mirrored(rgb: Array) -> Array:
+    """Return the fingerprints of a frame and of its mirror image."""
+    # In levels of 255. The fewer pixels a cell averages, the more of JPEG's error remains.
+    levels = min(0.4 + 450 / math.sqrt(rgb.shape[0] * rgb.shape[1]), 6.0)
+    small, tolerance = _small(rgb), levels * _STEPS_PER_LEVEL * math.sqrt(_PROJECTIONS)
+    small = cv2.transform(small, _DESATURATE)
+    cells = small, small[:, ::-1]
+    return np.rint([[*_MATRIX @ way.ravel(), tolerance] for way in cells]).astype(_STORED)
 
 
 def fingerprint(rgb: Array) -> Array:
-    # In levels of 255. The fewer pixels a cell averages, the more of JPEG's error remains.
-    levels = min(0.6 + 50 / math.sqrt(rgb.shape[0] * rgb.shape[1]), 2.0)
-    cells = cv2.pyrDown(thumbnail(rgb)) @ _DESATURATE
-    return np.rint([*_MATRIX @ cells.ravel(), levels * _STEPS_PER_LEVEL * math.sqrt(_PROJECTIONS)]).astype(_STORED)
+    return with_mirrored(rgb)[0]
 
 
 def stack(fingerprints: Iterable[Array]) -> Array:

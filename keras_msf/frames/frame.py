@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 import cv2
+import numpy as np
 from numpy.typing import NDArray
 
 from keras_msf.frames.errors import InputError
@@ -49,6 +50,11 @@ def resize_smooth(image: Array, size: Size) -> Array:
 def resize_nearest(image: Array, size: Size) -> Array:
     """Resize without blending, for labels and for depth with holes."""
     return image if Size.of(image) == size else cv2.resize(image, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def nearest_sources(present: int, length: int) -> Array:
+    """Return the cell that each pixel gets when a deployed model enlarges its labels. OpenCV breaks ties otherwise."""
+    return ((2 * np.arange(length) + 1) * present // (2 * length)).astype(np.int32)
 
 
 @dataclass(frozen=True)

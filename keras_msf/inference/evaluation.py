@@ -32,7 +32,9 @@ def evaluate(
     split = split or next(name for name in ("test", "val", "train") if name in records.splits)
     records.check_fits(segmenter.info)
     records.check_split(split)
-    unseen = (records.unseen if include_trained else records.scorable)(split, segmenter.trained_on())
+    if not len(trained_on := segmenter.trained_on()):
+        progress.say("This model does not list its training frames, so none can be left out of the score.")
+    unseen = (records.unseen if include_trained else records.scorable)(split, trained_on)
     scored = range(records.splits[split]) if include_trained else unseen
     if not scored:
         raise InputError(
@@ -54,7 +56,7 @@ def evaluate(
     scores = {
         "split": split,
         "frames": len(scored),
-        "trained_frames": records.splits[split] - len(unseen),
+        "trained_frames": records.splits[split] - len(unseen) if len(trained_on) else None,
         "include_trained": include_trained,
         "flip": flip,
         "scales": list(scales),

@@ -40,7 +40,9 @@ def predict(
     segmenter = segmenter.for_metres()
     folders = ["labels", *["overlays"] * (not video), *["confidence"] * confidence]
     video_file = out / f"{stream.name}_overlay.mp4"
-    video = video or is_prediction_of(video_file, stream.origin)
+    refreshes_video = not video and is_prediction_of(video_file, stream.origin)
+    if refreshes_video and max_frames:
+        raise InputError(f"{video_file} would no longer match the labels. Move it, or give --video to replace it.")
     known = (_targets(out, stream, name, folders) for name in islice(stream.files, max_frames))
     check_replaceable({path: origin for targets in known for path, origin in targets.items()})
     for folder in (out, *(out / name for name in _FOLDERS)):
@@ -48,7 +50,9 @@ def predict(
     length = min(filter(None, (stream.length, max_frames)), default=None)
     problems, tried = [], 0
     with (
-        video_writer(video_file, stream.fps, stream.origin) if video else nullcontext() as add_to_video,
+        video_writer(video_file, stream.fps, stream.origin, keep_part=video)
+        if video or refreshes_video
+        else nullcontext() as add_to_video,
         suppress(KeyboardInterrupt) if stream.endless else nullcontext(),
     ):
         for shot in progress.track(islice(stream.shots, max_frames), "Predicting", length):
@@ -77,4 +81,4 @@ def predict(
             if add_to_video:
                 add_to_video(overlay)
     refuse_all(f"{len(problems)} of {tried} frames were not labelled:", problems)
-    return [*(out / folder for folder in folders), *[video_file] * video]
+    return [*(out / folder for folder in folders), *[video_file] * (video or refreshes_video)]

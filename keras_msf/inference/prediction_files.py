@@ -63,8 +63,8 @@ def write_picture(path: Path, pixels: Array, origin: str) -> None:
 
 
 @contextmanager
-def video_writer(path: Path, fps: float, origin: str) -> Iterator[Callable[[Array], None]]:
-    """Yield a function that adds a picture, at the size of the first. Whatever was added is kept, even on failure."""
+def video_writer(path: Path, fps: float, origin: str, keep_part: bool) -> Iterator[Callable[[Array], None]]:
+    """Yield a function that adds a picture, at the size of the first. With `keep_part`, they outlast a failure."""
     check_replaceable({path: origin})
     writer, size = cv2.VideoWriter(), Size(0, 0)
     with storage.staging_folder(path.parent) as folder:
@@ -79,11 +79,14 @@ def video_writer(path: Path, fps: float, origin: str) -> Iterator[Callable[[Arra
                     raise InputError(f"A video of {size} cannot be written. Leave out --video.")
             writer.write(cv2.cvtColor(resize_smooth(rgb, size), cv2.COLOR_RGB2BGR))
 
+        keep = keep_part
         try:
             yield add
+            keep = True
         finally:
-            if writer.isOpened():
-                writer.release()
+            keep &= writer.isOpened()
+            writer.release()
+            if keep:
                 with staged.open("ab") as file:
                     file.write(_video_stamp(origin))
                 staged.replace(path)

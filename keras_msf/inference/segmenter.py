@@ -12,7 +12,7 @@ import numpy as np
 
 from keras_msf.frames import drawing
 from keras_msf.frames.classes import Classes
-from keras_msf.frames.depth import DepthUnit, metres_per_unit, to_metres
+from keras_msf.frames.depth import DepthConverter, DepthUnit
 from keras_msf.frames.errors import InputError, check_choice
 from keras_msf.frames.frame import Array, Size, resize_nearest, resize_smooth
 from keras_msf.inference.backends import open_backend
@@ -56,7 +56,7 @@ class Segmenter:
         check_choice("channel order", self._channel_order, ("rgb", "bgr"))
         if threads is not None and threads < 1:
             raise InputError(f"threads must be at least 1; got {threads}.")
-        self._depth_unit = None if depth_unit is None else metres_per_unit(depth_unit)
+        self._to_metres = DepthConverter(depth_unit)
         self._backend = open_backend(model, threads, delegate)
         self.info = self._backend.info
         self.classes = self.info.classes
@@ -82,7 +82,7 @@ class Segmenter:
     def for_metres(self) -> "Segmenter":
         """Return a copy for frames whose depth is known to be in metres."""
         clone = copy.copy(self)
-        clone._depth_unit = 1.0
+        clone._to_metres = DepthConverter("m")
         return clone
 
     def __call__(self, rgb: Array, depth: Array | None = None) -> Result:
@@ -127,7 +127,7 @@ class Segmenter:
         depth = np.asarray(depth)
         if depth.shape not in (rgb.shape[:2], (*rgb.shape[:2], 1)):
             raise InputError(f"Depth has shape {depth.shape} and colour {rgb.shape}. Align depth to the colour image.")
-        metres = to_metres(depth.reshape(rgb.shape[:2]), self._depth_unit)
+        metres = self._to_metres(depth.reshape(rgb.shape[:2]))
         if self.info.needs_depth and not metres.any():
             raise InputError(f"The depth is all holes, and this {self.info.network} model was not trained for that.")
         return metres

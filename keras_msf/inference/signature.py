@@ -3,12 +3,11 @@
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 from keras import ops
 
 from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Size
+from keras_msf.frames.frame import Size, nearest_sources
 from keras_msf.models import SegmentationNetwork
 from keras_msf.models.preprocessing import resize
 
@@ -36,8 +35,7 @@ def _stretch(plane: tf.Tensor, length: Any, axis: int) -> tf.Tensor:
     """Resize one axis by nearest. TFLite cannot resize uint8, and gathering rows is a plain copy."""
     present = ops.shape(plane)[axis]
     if isinstance(length, int) and isinstance(present, int):
-        sources = (2 * np.arange(length) + 1) * present // (2 * length)
-        return plane if length == present else tf.gather(plane, sources.astype(np.int32), axis=axis)
+        return plane if length == present else tf.gather(plane, nearest_sources(present, length), axis=axis)
     length, present = tf.cast(length, tf.int64), tf.cast(present, tf.int64)
     sources = (2 * tf.range(length) + 1) * present // (2 * length)
     return tf.cond(length == present, lambda: plane, lambda: tf.gather(plane, sources, axis=axis))

@@ -1,13 +1,14 @@
 """What a network adds to every `fit`, so that the model that is saved is the one that was scored."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
 
+from keras_msf import progress
 from keras_msf.frames import fingerprints
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.scores import Confusion
@@ -37,12 +38,18 @@ class FitHooks(keras.callbacks.Callback):
         self.confusion: Confusion | None = None
         self._is_fresh = True
 
-    def validation_data(self, network: "SegmentationNetwork", given: Any) -> Any:
+    def validation_data(self, network: "SegmentationNetwork", given: Any, steps_per_epoch: int | None) -> Any:
         """Return `given` without the frames that the network will have trained on, or None if none is left."""
-        self._trained_on = fingerprints.union(network.trained_on, fit_data.fingerprints_in(self._train))
+        self._survey = fit_data.survey(self._train, steps_per_epoch, _NORM_FRAMES if learning_norms(network) else 0)
+        self._trained_on = fingerprints.union(network.trained_on, self._survey.fingerprints)
+        if isinstance(given, tuple | list) and isinstance(given[0], Mapping):
+            return self._unseen_arrays(given)
         own = fit_data.own_batches(self._validation)
-        # Whoever validates on the train split knows that it was trained on.
-        for batches in (found for found in fit_data.batches_within(self._validation) if found.split != "train"):
+        # To give the training data itself is to ask how well it is fitted.
+        training = {(batches.records.folder, batches.split) for batches in fit_data.batches_within(self._train)}
+        for batches in fit_data.batches_within(self._validation):
+            if (batches.records.folder, batches.split) in training:
+                continue
             unseen = batches.records.scorable(batches.split, self._trained_on)
             if len(unseen) == len(batches.indices):
                 self.scored = own
@@ -54,6 +61,16 @@ class FitHooks(keras.callbacks.Callback):
                 self.scored = own.subset(unseen) if unseen else None
                 return None if self.scored is None else self._feed(self.scored)
         return given
+
+    def _unseen_arrays(self, given: Any) -> Any:
+        theirs = fit_data.fingerprints_of(given[0]["rgb"])
+        seen = fingerprints.among(theirs, self._trained_on)
+        if not seen.any() or np.array_equal(fingerprints.union(theirs), self._survey.fingerprints):
+            return given
+        progress.say(
+            f"Left out of the score: {seen.sum():,} of the {len(seen):,} validation frames, which it trains on."
+        )
+        return None if seen.all() else keras.tree.map_structure(lambda part: np.asarray(part)[~seen], given)
 
     @cached_property
     def _deployed(self) -> "SegmentationNetwork":
@@ -85,7 +102,7 @@ class FitHooks(keras.callbacks.Callback):
         if self._is_fresh:
             return
         self._is_fresh, norms = True, learning_norms(self.model)
-        frames = list(fit_data.sample_inputs(self._train, _NORM_FRAMES)) if norms else []
+        frames = sorted(self._survey.sample, key=lambda frame: frame["rgb"].shape)
         # A dataset's batches may differ in size.
         runs = (list(run) for _, run in itertools.groupby(frames, lambda frame: frame["rgb"].shape))
         groups = [
@@ -108,13 +125,25 @@ class FitHooks(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._is_fresh = False
 
+    def _our_metrics(self) -> dict[str, str]:
+        """Return the name of the score that each of our metrics logs."""
+        metrics = (metric for outer in self.model.metrics for metric in getattr(outer, "metrics", [outer]))
+        return {f"val_{metric.name}": metric.default_name for metric in metrics if hasattr(metric, "default_name")}
+
     def on_test_begin(self, logs: Any = None) -> None:
         self._refresh_norms()
+        if self.scored is not None and self._our_metrics():
+            self.confusion = self.score()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._refresh_norms()
-        metrics = (metric for outer in self.model.metrics for metric in getattr(outer, "metrics", [outer]))
-        ours = {f"val_{metric.name}": metric.default_name for metric in metrics if hasattr(metric, "default_name")}
-        if self.scored is not None and ours.keys() & logs.keys():
-            self.confusion = self.score()
-            logs.update({key: getattr(self.confusion, score) for key, score in ours.items()})
+        if self.confusion:
+            logs.update(
+                {key: getattr(self.confusion, name) for key, name in self._our_metrics().items() if key in logs}
+            )
+
+    def on_train_end(self, logs: Any = None) -> None:
+        # Keras has just replaced the weights with their moving averages.
+        if self.model.optimizer.use_ema:
+            self._is_fresh = False
+            self._refresh_norms()

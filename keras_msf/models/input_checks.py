@@ -1,4 +1,4 @@
-"""Refusing frames that a network would label wrongly without a sign. Types are known even in a compiled graph."""
+"""Refusing frames that a network would label wrongly without a sign. In a compiled graph, only types are known."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,14 +8,38 @@ import numpy as np
 
 from keras_msf.frames.depth import to_metres
 from keras_msf.frames.errors import InputError
+from keras_msf.frames.frame import Array
 
 # A feature cache's batches carry the last two.
 _KEYS = ("rgb", "depth", "tokens", "token_scales")
+# Colour scaled to 1 or standardised stays under the first. Resizing may overshoot 255 a little.
+_MAX_SCALED, _MAX_COLOUR = 4, 320
 _CONTRACT = 'A network takes {"rgb": uint8 colour, "depth": float32 metres}'
 
 
-def _is_float(plane: Any) -> bool:
-    return keras.backend.is_float_dtype(keras.backend.standardize_dtype(plane.dtype))
+def _dtype(plane: Any) -> str:
+    return keras.backend.standardize_dtype(plane.dtype)
+
+
+def _values(plane: Any) -> Array | None:
+    """Return a sample of the pixels, unless they are only a symbol in a graph."""
+    try:
+        return (
+            np.asarray(plane[:, ::4, ::4])
+            if isinstance(plane, np.ndarray)
+            else keras.ops.convert_to_numpy(plane)[:, ::4, ::4]
+        )
+    except (TypeError, ValueError, NotImplementedError, AttributeError):
+        return None
+
+
+def _check_colour(rgb: Array) -> None:
+    is_scaled = 0 < np.abs(rgb).max(initial=0) <= _MAX_SCALED and rgb.dtype.kind not in "iu"
+    if is_scaled or rgb.max(initial=0) > _MAX_COLOUR:
+        raise InputError(
+            f"rgb must be uint8, from 0 to 255; got {rgb.dtype} up to {float(rgb.max()):.4g}.",
+            "The network normalises it itself. Scale it to that range.",
+        )
 
 
 def check_frames(frames: Any, uses_depth: bool) -> None:
@@ -23,23 +47,17 @@ def check_frames(frames: Any, uses_depth: bool) -> None:
         raise TypeError(f"{_CONTRACT}; got {type(frames).__name__}.")
     if "rgb" not in frames or frames.keys() - _KEYS:
         raise InputError(f"{_CONTRACT}; got the keys {list(frames)}.")
-    if _is_float(frames["rgb"]):
-        raise InputError(
-            "rgb must be uint8, from 0 to 255; got floats.",
-            "The network normalises it itself. Multiply colours of 0 to 1 by 255, and cast to uint8.",
-        )
-    if uses_depth and "depth" in frames and not _is_float(frames["depth"]):
+    if _dtype(frames["rgb"]) != "uint8" and (rgb := _values(frames["rgb"])) is not None:
+        _check_colour(rgb)
+    if not (uses_depth and "depth" in frames):
+        return
+    if not keras.backend.is_float_dtype(_dtype(frames["depth"])):
         raise InputError(
             "depth must be float32 metres; got integers.",
             'For millimetres, give depth.astype("float32") / 1000, with 0 in place of 65535.',
         )
-
-
-def check_depth_values(frames: Any) -> None:
-    """Look at the first frame of NumPy arrays, for float millimetres or negative depth."""
-    depth = frames.get("depth") if isinstance(frames, Mapping) else None
-    if isinstance(depth, np.ndarray) and depth.dtype.kind == "f" and depth.ndim == 3 and depth.size:
+    if (depth := _values(frames["depth"])) is not None and depth.size:
         try:
-            to_metres(depth[0], "m")
+            to_metres(depth.reshape(-1, depth.shape[2]).astype(np.float32), "m")
         except InputError as error:
             raise InputError(f"depth must be in metres. {error.fault}", error.remedy) from error

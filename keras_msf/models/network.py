@@ -1,8 +1,10 @@
 """What all networks share: raw frames of any size in, float32 logits of that size out."""
 
 import inspect
+import json
 import math
-from collections.abc import Iterator, Mapping
+import zipfile
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
@@ -12,13 +14,14 @@ from keras import ops
 from keras_msf.frames import fingerprints
 from keras_msf.frames.classes import Classes, ClassesLike
 from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Array, Frame, Size
+from keras_msf.frames.frame import Array, Frame, Size, resize_smooth
 from keras_msf.frames.model_info import ModelInfo, check_format_version
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor
 from keras_msf.layers.resampling import crop
+from keras_msf.models.fit_data import foreign_inputs, own_batches, split_off_validation
 from keras_msf.models.fit_hooks import FitHooks
-from keras_msf.models.input_checks import check_depth_values, check_frames
+from keras_msf.models.input_checks import check_frames
 from keras_msf.models.preprocessing import clean_depth, normalise_depth, normalise_rgb, resize
 from keras_msf.models.pretrained import Weights
 
@@ -75,33 +78,52 @@ class SegmentationNetwork(keras.Model):
 
     def __call__(self, frames: Any, *arguments: Any, **options: Any) -> Any:
         check_frames(frames, self.uses_depth)
-        self._check_values(frames)
         return super().__call__(frames, *arguments, **options)
 
-    def _check_values(self, frames: Any) -> None:
-        if self.uses_depth:
-            check_depth_values(frames)
+    def _check_first_batch(self, data: Any) -> None:
+        """Inside the graph that Keras compiles, values cannot be seen."""
+        if own_batches(data) is None:
+            for frames in foreign_inputs(data, steps=1):
+                check_frames(frames, self.uses_depth)
 
     def predict(self, x: Any, *arguments: Any, **options: Any) -> Any:
-        self._check_values(x)
+        self._check_first_batch(x)
         return super().predict(x, *arguments, **options)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        self._check_first_batch(x)
+        return super().predict_on_batch(x)
+
+    def evaluate(self, x: Any = None, *arguments: Any, **options: Any) -> Any:
+        self._check_first_batch(x)
+        return super().evaluate(x, *arguments, **options)
+
+    def train_on_batch(self, x: Any, *arguments: Any, **options: Any) -> Any:
+        self._check_first_batch(x)
+        return super().train_on_batch(x, *arguments, **options)
+
+    def load_weights(self, filepath: Any, *arguments: Any, **options: Any) -> None:
+        """A `.keras` file also says which frames its weights were trained on."""
+        super().load_weights(filepath, *arguments, **options)
+        if str(filepath).endswith(".keras"):
+            with zipfile.ZipFile(filepath) as archive:
+                config = json.loads(archive.read("config.json"))["config"]
+            self.trained_on = fingerprints.union(self.trained_on, fingerprints.from_text(config.get("trained_on", "")))
 
     def fit(self, *arguments: Any, **options: Any) -> Any:
         """Keras's `fit`, which here also keeps val scores, batch norm's statistics and `trained_on` true."""
         call = inspect.signature(super().fit).bind(*arguments, **options).arguments
-        x, given = call.get("x"), call.get("validation_data")
-        if isinstance(x, Mapping):
-            check_frames(x, self.uses_depth)
-            self._check_values(x)
-            # Keras validates on the last frames.
-            trained = int(len(x["rgb"]) * (1 - call.get("validation_split", 0)))
-            x = {name: plane[:trained] for name, plane in x.items()}
+        self._check_first_batch(call.get("x"))
+        call |= split_off_validation(call)
         callbacks = call.get("callbacks") or []
         callbacks = keras.tree.flatten(getattr(callbacks, "callbacks", callbacks))
-        hooks = next((callback for callback in callbacks if isinstance(callback, FitHooks)), None) or FitHooks(x, given)
-        # First, so that the other callbacks see the corrected scores and statistics.
-        call["callbacks"] = [hooks, *(callback for callback in callbacks if callback is not hooks)]
-        call["validation_data"] = hooks.validation_data(self, given)
+        given = call.get("validation_data")
+        hooks = next((one for one in callbacks if isinstance(one, FitHooks)), None) or FitHooks(call.get("x"), given)
+        # Early, so that the other callbacks see its scores and statistics, but after one that swaps the weights.
+        others = [callback for callback in callbacks if callback is not hooks]
+        swaps = [callback for callback in others if isinstance(callback, keras.callbacks.SwapEMAWeights)]
+        call["callbacks"] = [*swaps, hooks, *(callback for callback in others if callback not in swaps)]
+        call["validation_data"] = hooks.validation_data(self, given, call.get("steps_per_epoch"))
         return super().fit(**call)
 
     @property
@@ -139,8 +161,8 @@ class SegmentationNetwork(keras.Model):
         return inputs
 
     def shrink(self, frame: Frame) -> dict[str, Array]:
-        """Return a frame's inputs at the sizes that `normalise` would give them."""
-        return frame.resized(self.size).inputs
+        """Return a frame's inputs at the sizes that `normalise` would give them, and like it, without rounding."""
+        return frame.resized(self.size).inputs | {"rgb": resize_smooth(frame.rgb.astype("float32"), self.size)}
 
     def _outputs(self, frames: dict[str, Tensor], training: bool | None) -> list[Tensor]:
         outputs = keras.tree.flatten(self.body(self.normalise(frames), training=training))

@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING
 
 import keras
+import numpy as np
 from keras import ops
 
-from keras_msf.frames.frame import Size, resize_nearest
+from keras_msf.frames.frame import Size, nearest_sources
 from keras_msf.frames.scores import Confusion
 from keras_msf.layers.base import Tensor
 from keras_msf.models.preprocessing import resize
@@ -36,5 +37,5 @@ class Validator(keras.Model):
         for index, frame in zip(indices, batches.records.frames(batches.split, indices=indices), strict=True):
             inputs = batches.inputs_of(index) if "cached split" in batches.settings else self.network.shrink(frame)
             labels = self.predict_on_batch({name: plane[None] for name, plane in inputs.items()})[0]
-            confusion.add(frame.labels, resize_nearest(labels, Size.of(frame.labels)))
+            confusion.add(frame.labels, labels[np.ix_(*map(nearest_sources, labels.shape, frame.labels.shape))])
         return confusion

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
-from keras_msf.frames.depth import DepthUnit, to_metres
+from keras_msf.frames.depth import DepthConverter
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array
 from keras_msf.progress import say
@@ -19,14 +19,8 @@ from keras_msf.streams.timeline import Timeline
 _FASTEST_FPS = 120
 
 
-def _read(
-    colour: Message, depth: Message | None, unit: DepthUnit | None, count_unit: float | None
-) -> tuple[Array, Array | None]:
-    rgb = ros_images.colour(colour.fields)
-    if depth is None:
-        return rgb, None
-    stored = ros_images.depth(depth.fields)
-    return rgb, to_metres(stored, unit or (None if stored.dtype.kind == "f" else count_unit))
+def _read(colour: Message, depth: Message | None, to_metres: DepthConverter) -> tuple[Array, Array | None]:
+    return ros_images.colour(colour.fields), None if depth is None else to_metres(ros_images.depth(depth.fields))
 
 
 @contextmanager
@@ -37,7 +31,9 @@ def open_bag(path: Path, request: Request) -> Iterator[Stream]:
         colour_topic = topics.colour(request.rgb_topic)
         depth_topic = topics.depth(colour_topic, request)
         say(f"Reading {colour_topic}" + (f" with {depth_topic}" if depth_topic else ""))
-        count_unit = topics.metres_per_count(depth_topic) if depth_topic else None
+        to_metres = DepthConverter(
+            request.depth_unit or (topics.metres_per_count(depth_topic) if depth_topic else None)
+        )
         paired: Counter[bool] = Counter()
 
         def shots() -> Generator[Shot, None, None]:
@@ -47,7 +43,7 @@ def open_bag(path: Path, request: Request) -> Iterator[Stream]:
                 paired[depth is not None] += 1
                 if depth or not request.needs_depth:
                     name = "{:06d}_{}.{:09d}".format(index, *divmod(colour.stamped, 10**9))
-                    yield Shot(name, partial(_read, colour, depth, request.depth_unit, count_unit))
+                    yield Shot(name, partial(_read, colour, depth, to_metres))
             if request.needs_depth and not paired[True]:
                 remedy = "Check that both topics share a clock, or raise --max-gap-ms."
                 raise InputError(f"No frame of {path} has depth, which this model needs.", remedy)

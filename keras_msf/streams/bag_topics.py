@@ -107,6 +107,7 @@ class Topics:
 
     def metres_per_count(self, depth: str) -> float | None:
         """Return None where the bag does not tell. ROS prescribes millimetres for 16UC1, and nothing for mono16."""
-        if realsense.stream_of(depth):
+        encoding = ros_images.encoding_of(self._first[depth])
+        if realsense.stream_of(depth) and encoding != "32fc1":
             return realsense.metres_per_count(self._bag, depth)
-        return 0.001 if ros_images.encoding_of(self._first[depth]) == "16uc1" else None
+        return 0.001 if encoding == "16uc1" else None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from keras_msf.frames import decoding
 from keras_msf.frames.decoding import IMAGE_SUFFIXES, PLANE_SUFFIXES
-from keras_msf.frames.depth import to_metres
+from keras_msf.frames.depth import DepthConverter
 from keras_msf.frames.errors import InputError, refuse_all
 from keras_msf.frames.folders import by_name, entries, frame_name, images_by_name
 from keras_msf.frames.frame import Array, Size
@@ -28,7 +28,7 @@ def _files(source: str, suffixes: Collection[str], taken: Collection[Path] = ())
     raise InputError(f"{source} {'fits no image' if '*' in source else 'does not exist'}.")
 
 
-def _read(image: Path, depth: Path | None, request: Request) -> tuple[Array, Array | None]:
+def _read(image: Path, depth: Path | None, to_metres: DepthConverter) -> tuple[Array, Array | None]:
     rgb = decoding.read_rgb(image)
     if depth is None:
         return rgb, None
@@ -36,9 +36,9 @@ def _read(image: Path, depth: Path | None, request: Request) -> tuple[Array, Arr
     if Size.of(stored) != Size.of(rgb):
         raise InputError(
             f"{depth} is {Size.of(stored)} and its image {Size.of(rgb)}, so it is not registered to colour.",
-            "Align depth to the colour image, as the camera's driver can, or leave --depth out.",
+            "Align depth to the colour image, as the camera's driver can.",
         )
-    return rgb, to_metres(stored, request.depth_unit)
+    return rgb, to_metres(stored)
 
 
 def find_images(source: str, request: Request) -> Stream:
@@ -58,6 +58,7 @@ def find_images(source: str, request: Request) -> Stream:
     # A pattern may find one stem in several folders.
     repeats = len({image.stem for image in images.values()}) < len(images)
     names = by_name((name.replace("/", "_") if repeats else image.stem, image) for name, image in images.items())
-    readers = (partial(_read, image, depths.get(name), request) for name, image in images.items())
+    to_metres = DepthConverter(request.depth_unit)
+    readers = (partial(_read, image, depths.get(name), to_metres) for name, image in images.items())
     title = "images" if "*" in source else Path(source).resolve().stem
     return Stream(title, str(Path(source).resolve()), map(Shot, names, readers), len(images), files=names)

@@ -40,13 +40,13 @@ class CacheTooLargeError(InputError):
 
 
 def _row_type(model: DinoNetwork, split: str = "train") -> np.dtype[Any]:
-    """Val has finer tokens, so that its score is the saved model's."""
+    """Val has finer tokens and colours, so that its score is the saved model's."""
     tokens, plane = tuple(model.encoder.output.shape[1:]), model.logits_size[::-1]
     return np.dtype(
         [
             ("counts", np.int16 if split == "val" else np.int8, tokens),
             ("scales", np.float32, (*tokens[:-1], 1)),
-            ("rgb", np.uint8, (*model.detail_size[::-1], 3)),
+            ("rgb", np.float32 if split == "val" else np.uint8, (*model.detail_size[::-1], 3)),
             ("depth", np.float32, plane),
             ("labels", np.uint8, plane),
         ]
@@ -57,7 +57,7 @@ class FeatureCache:
     """What `cache_features` returns. `views` is the number of versions of each training frame."""
 
     def __init__(self, folder: Path, views: int, records: Records) -> None:
-        self.views, self._records = views, records
+        self.views, self._records, self._hold = views, records, records.hold()
         # Open files keep their contents, even if the folder is then filled for another model.
         self._rows = {
             "train": [np.load(folder / f"train-{view}.npy", mmap_mode="r") for view in range(views)],

@@ -58,10 +58,11 @@ class Run(keras.callbacks.Callback):
         self._interrupts = Interrupts()
         with ExitStack() as held:
             if self.cluster.is_chief:
-                try:
-                    held.enter_context(FileLock(self.folder / ".lock", timeout=0))
-                except Timeout as error:
-                    raise InputError(f"Another process is training in {self.folder}.") from error
+                with storage.writing(self.folder):
+                    try:
+                        held.enter_context(FileLock(self.folder / ".lock", timeout=0))
+                    except Timeout as error:
+                        raise InputError(f"Another process is training in {self.folder}.") from error
                 storage.remove_staging_folders(self.folder)
             self._read_folder()
             self.records = self.records.as_started_by(self.earlier)

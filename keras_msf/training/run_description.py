@@ -72,7 +72,7 @@ def write(run: Path, description: dict[str, Any], records: Records) -> None:
     """Until it finishes, a run keeps its frames in the records' folder."""
     storage.write_json(run / runs.DESCRIPTION, description)
     if description["finished"]:
-        holds.release_for_run(records.folder, run)
+        holds.release_for_run(records.folder, run, description["records_fingerprint"])
     else:
         records.hold_for(run)
 
@@ -86,6 +86,9 @@ def check_same(run: Path, earlier: dict[str, Any], recipe: dict[str, Any], recor
             f"{key} {started.get(key)}, not {value}" for key, value in wanted.items() if started.get(key) != value
         ]
     if earlier["records_fingerprint"] != records.manifest.fingerprint:
-        changes.append("other records")
+        raise InputError(
+            f"{run} was started with other records. To go on from its model with these, start a new run in a new "
+            f"folder, with --init {run} or msf.load_model."
+        )
     if changes:
         raise InputError(f"{run} was started with {'; '.join(changes)}. Start it the same way, or choose a new folder.")

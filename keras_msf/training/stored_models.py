@@ -1,11 +1,11 @@
-"""Opening a model with the frames that it trained on, and the records of its run."""
+"""Opening a model with the frames that it trained on."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from keras_msf import presets, runs
-from keras_msf.data.records import Records
+from keras_msf.data.replacing import fingerprints_as_of
 from keras_msf.frames import fingerprints
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.frame import Array
@@ -17,21 +17,21 @@ _MAX_ANCESTORS = 16
 
 
 def _frames_of_run(run: Path, ancestors: int = _MAX_ANCESTORS) -> Array:
-    """A model of 0.4.0 lists no frames. Its run's records do, while they are unchanged."""
+    """A model of 0.4.0 lists no frames. Its run names its records, and the model that it started from."""
     found = [fingerprints.stack([])]
     with suppress(InputError):
-        description = runs.read_description(run) or {}
-        if init := description.get("recipe", {}).get("init"):
+        description = runs.read_description(run) or {"recipe": {}}
+        if init := description["recipe"].get("init"):
+            # The path is relative to a working directory that was not noted, but is likely to lie above the run.
+            places = (place / init for place in (*run.resolve().parents, Path()) if (place / init).exists())
             if preset := presets.find(init):
                 found.append(fingerprints.from_text(preset.frames.read_bytes()))
-            elif ancestors and Path(init).exists():
-                found.append(_frames_of_run(runs.keras_file(Path(init)).parent, ancestors - 1))
-        if (
-            description
-            and (records := Records(description["records"])).manifest.fingerprint == description["records_fingerprint"]
-        ):
-            records = records.with_val_in_train() if description["recipe"].get("train_on_val") else records
-            found.append(records.fingerprints("train"))
+            elif ancestors and (source := next(places, None)):
+                found.append(_frames_of_run(source if source.is_dir() else source.parent, ancestors - 1))
+        if "records" in description:
+            splits = fingerprints_as_of(Path(description["records"]), description["records_fingerprint"])
+            trained = ("train", "val") if description["recipe"].get("train_on_val") else ("train",)
+            found += [splits[split] for split in trained if split in splits]
     return fingerprints.union(*found)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import keras
 
-from keras_msf import progress, runs
+from keras_msf import progress, runs, storage
 from keras_msf.data.augmentation import Augmentation
 from keras_msf.data.batches import Batches
 from keras_msf.data.records import Records
@@ -115,7 +115,8 @@ def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
     if cluster.is_chief and not run.earlier:
         # This marks the folder as a run's before features go into it.
         description = run_description.describe(asdict(recipe), records, recipe.seed, policy, cluster.replicas)
-        run_description.write(run.folder, description, records)
+        with storage.writing(run.folder):
+            run_description.write(run.folder, description, records)
     with cluster.scope():
         model = load_model(run.folder / runs.CHECKPOINT) if run.state.steps else compiled_model(recipe, records)
     features = _cached_features(recipe, model, records, cache, resuming=bool(run.state.steps))

@@ -31,6 +31,10 @@ def read(src, prepare):
         "0. floor\n1) wall\n2 - red box",
         "id,name\n0,floor\n1,wall\n2,red box,",
         "Pixel Value, Class\n0, floor\n1, wall\n2, red box",
+        "0-floor\n1-wall\n2-red box",
+        "0.0,floor\n1.0,wall\n2.0,red box",
+        "0 \u2013 floor\n1 \u2013 wall\n2 \u2013 red box",
+        '[\n"floor",\n"wall",\n"red box"\n]',
         "floor=0\nwall = 1\nred box: 2",
         "floor 0\nwall 1\nred box 2",
         'names:\n  0: "floor"\n  1: "wall"\n  2: "red box"',
@@ -49,7 +53,17 @@ def test_ids_may_start_anywhere_and_name_void(read):
     assert read("0 unlabelled\n7 wall\n255 box", (0, 7, 255)) == [None, "wall", "box"]
 
 
-@pytest.mark.parametrize("text", ["shelf 1\nshelf 2\nshelf 3", "floor\n2 seater\nwall", "label\nbox\nfloor", "0\n1\n2"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "shelf 1\nshelf 2\nshelf 3",
+        "floor\n2 seater\nwall",
+        "label\nbox\nfloor",
+        "index\nring\nthumb",
+        "none\ngrade 1\nstage 2",
+        "0\n1\n2",
+    ],
+)
 def test_names_that_only_look_like_ids_or_headings_stay(read, text):
     assert read(text) == text.split("\n")
 
@@ -62,6 +76,9 @@ def test_names_that_only_look_like_ids_or_headings_stay(read, text):
         ("Warehouse v2\nfloor\nwall\nbox", "may be a heading"),
         ("0,floor,0,0,0\n1,wall,255,0,0\n2,box,0,255,0", "holds a colour"),
         ("floor\tstuff\nwall\tstuff\nbox\tthing", "several columns"),
+        ("0,floor,stuff\n1,wall,stuff\n2,box,thing", "several columns"),
+        ("floor,0,stuff\nwall,1,stuff\nbox,2,thing", "several columns"),
+        ("name\nfloor\nwall\nbox", "may be a heading"),
         ("1: floor\n2: wall\n3: box", "ids that name no class: 0"),
     ],
 )

@@ -31,6 +31,7 @@ def split_of(records):
         ([f"frame_{i:04d}" for i in range(100)], [f"frame_{i:04d}" for i in range(100, 120)]),
         ([f"{i}" for i in range(0, 200, 2)], [f"{i}" for i in range(1, 41, 2)]),
         ([f"hall/{i}" for i in range(100)], [f"attic/{i}" for i in range(20)]),
+        ([f"IMG_{i}" for i in range(4312, 4392)], [f"IMG_{i}" for i in range(4392, 4412)]),
         ([f"room{i}" for i in range(20)], [f"room{i}" for i in range(20, 25)]),
     ],
 )
@@ -86,11 +87,45 @@ def test_roboflows_augmented_copies_stay_together(prepare, tmp_path):
     assert (train & val, sum(records.splits.values())) == (set(), expected["frames"])
 
 
-def test_roboflows_copies_are_known_by_name_in_given_splits_too(src, prepare):
-    for seed, name in enumerate(["train/a", "train/a", "train/b", "valid/a", "valid/c"]):
-        add(src, f"{name}_jpg.rf.{seed:032x}", scene(seed))
-    records = prepare()
-    assert (records.splits, [name[:7] for name in frames_of(records, "val")]) == ({"train": 4, "val": 1}, ["valid/c"])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [("img{:03d}_rot90", np.rot90), ("img{:03d}-aug1", lambda rgb: rgb[20:, 30:]), ("other{}", np.fliplr)],
+)
+def test_augmented_copies_stay_with_their_photo(src, prepare, name, change):
+    for seed in range(40):
+        add(src, f"img{seed:03d}", scene(seed))
+        add(src, name.format(seed), change(scene(seed)).copy())
+    splits = split_of(prepare())
+    assert [splits[f"img{seed:03d}"] for seed in range(40)] == [splits[name.format(seed)] for seed in range(40)]
+
+
+def test_one_odd_frame_does_not_become_all_of_val(src, prepare):
+    for number in range(100):
+        add(src, f"{number}", cv2.circle(scene(0), (8 + number % 10 * 12, 8 + number // 10 * 9), 4, (255, 0, 0), -1))
+    before = set(frames_of(prepare(), "val"))
+    add(src, "odd", scene(1))
+    assert len(before) >= 5
+    assert before <= set(frames_of(prepare(), "val"))
+
+
+def test_val_grows_with_a_video(src, prepare):
+    panorama, trained = scene(0, 8 * 100), set()
+    for frames in (10, 100):
+        for number in range(frames):
+            add(src, f"frame{number}", panorama[:, 5 * number : 5 * number + 128])
+        records = prepare()
+        assert not trained & set(frames_of(records, "val"))
+        trained = set(frames_of(records, "train"))
+    assert records.splits["val"] >= 8
+
+
+def test_the_only_frame_of_a_class_is_trained_on(src, prepare, tmp_path):
+    for seed in range(20):
+        add(src, f"{seed}", scene(seed))
+    name = next(iter(frames_of(msf.prepare(src, tmp_path / "first"), "val")))
+    save(src / f"labels/{name}.png", tiled([0, 2], height=96, width=128))
+    write(src / "classes.txt", "floor\nwall\ncable")
+    assert split_of(prepare())[name] == "train"
 
 
 def test_short_clips_are_held_out_whole(src, prepare):

@@ -81,6 +81,11 @@ def test_cvats_masks_take_the_choice_and_other_masks_refuse_it(src, prepare, roo
         ((9, 0, 0), (0, 9, 0)),
         [0, 1, 255],
     )
+    save(src / "JPEGImages/2.png", photo(2))
+    save(src / "SegmentationClass/2.png", tiled([(0, 0, 0)]))
+    with pytest.raises(InputError, match="1 of the 3 images have no annotations"):
+        prepare()
+    assert "2" not in frames_of(prepare(unlabelled="void"))
     with pytest.raises(InputError, match="Leave out --unlabelled"):
         prepare(rooms, unlabelled="void")
 

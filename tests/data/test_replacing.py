@@ -38,8 +38,15 @@ def test_another_dataset_is_refused_and_a_moved_one_is_not(rooms, small_records,
         msf.prepare(other, small_records.folder, "mm")
     assert msf.Records(small_records.folder).manifest == small_records.manifest
     assert msf.prepare(rooms.rename(tmp_path / "moved"), small_records.folder, "mm").manifest == small_records.manifest
-    shutil.rmtree(small_records.folder)
+    (small_records.folder / "manifest.json").unlink()
     assert msf.prepare(other, small_records.folder, "mm").manifest != small_records.manifest
+
+
+def test_the_same_photos_with_other_classes_are_another_dataset(rooms, small_records, tmp_path):
+    other = shutil.copytree(rooms, tmp_path / "other")
+    (other / "classes.txt").write_text("\n".join("abcdef"))
+    with pytest.raises(msf.InputError, match="has other classes"):
+        msf.prepare(other, small_records.folder, "mm")
 
 
 def test_a_dataset_in_use_outlasts_preparing_again(rooms, small_records):
@@ -71,8 +78,9 @@ def test_a_run_goes_on_and_resumes_with_the_frames_that_it_started_with(rooms, s
         patch.setattr(msf.Run, "on_train_batch_begin", lambda run, *_, **__: [step(run) for step in steps])
         trainer.train(small_records, tmp_path / "run", RECIPE)
     gc.collect()
-    trainer.train(msf.prepare(rooms, small_records.folder, "mm"), tmp_path / "run", RECIPE)
-    assert history(tmp_path / "run", "loss") == pytest.approx(history(tmp_path / "whole", "loss"), rel=1e-5)
+    moved = (tmp_path / "run").rename(tmp_path / "moved")
+    trainer.train(msf.prepare(rooms, small_records.folder, "mm"), moved, RECIPE)
+    assert history(moved, "loss") == pytest.approx(history(tmp_path / "whole", "loss"), rel=1e-5)
     gc.collect()
     again = msf.prepare(rooms, small_records.folder, "mm")
     assert {path.name for path in again.folder.glob("*.tfrecord")} == set(again.manifest.shards)

@@ -41,6 +41,16 @@ def test_encoded_turns_a_photo_as_pillow_does(saved_model, room, form, order):
         )
 
 
+@pytest.mark.parametrize("xmp", [b'<a tiff:Orientation="6"/>', b"<tiff:Orientation>8</tiff:Orientation>"])
+def test_encoded_also_takes_the_orientation_from_xmp(saved_model, room, xmp):
+    Image.fromarray(room.rgb).save(file := io.BytesIO(), "JPEG", xmp=xmp)
+    upright = decoding.read_rgb(decoding.Embedded("photo", file.getvalue()))
+    assert upright.shape == (160, 120, 3)
+    np.testing.assert_array_equal(
+        from_files(saved_model, file.getvalue()), from_files(saved_model, encode_png(upright))
+    )
+
+
 def test_encoded_takes_65535_as_missing_and_no_depth_map_as_colour(saved_model, room):
     counts, rgb = np.rint(room.depth * 1000).astype("uint16"), encode_png(room.rgb)
     files = [encode_png(np.where(room.labels == 1, hole, counts).astype("uint16")) for hole in (0, 65535)]

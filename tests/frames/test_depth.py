@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -57,6 +59,18 @@ def test_nonsense_depth_is_refused(values, message):
 def test_a_stated_unit_and_a_marker_for_holes_are_believed():
     assert [to_metres(tiled([150], "float32"), unit)[0, 0] for unit in ("mm", "m")] == pytest.approx([0.15, 150])
     assert to_metres(tiled([-1, -1, 2], "float32", 40, 56), None)[0, :3].tolist() == [0, 0, 2]
+
+
+def test_a_camera_that_has_given_metres_may_look_far_or_see_nothing(rooms, prepare):
+    segmenter = stand_in_segmenter(lambda _, metres: metres)
+    values = [20, 45, -1, np.float32(65535) / 1000, 20]
+    assert [segmenter(photo(0), tiled([value], "float32")).labels[0, 0] for value in values] == [20, 45, 0, 0, 20]
+    for usual in (20, 150):
+        for number, path in enumerate(sorted((rooms / "rgb").iterdir())):
+            (rooms / "depth" / path.name).unlink(missing_ok=True)
+            np.save(rooms / "depth" / path.stem, tiled([{0: 45, 1: -1}.get(number, usual)], "float32", 36, 48))
+        with pytest.raises(msf.InputError, match="millimetres or metres") if usual == 150 else nullcontext():
+            assert frames_of(prepare(rooms))["room0000"].depth[0, 0] == pytest.approx(45)
 
 
 def test_depth_with_invalid_pixels_is_not_taken_for_a_photo(tmp_path):

@@ -186,6 +186,21 @@ def test_no_stale_file_stays_beside_new_labels(tmp_path):
         np.testing.assert_array_equal(found, wanted)
 
 
+def test_a_finished_video_is_not_replaced_by_part_of_one_unasked(tmp_path):
+    def interrupt(rgb, _):
+        if rgb[0, 0, 2] > 100:
+            raise KeyboardInterrupt
+        return rgb.argmax(-1)
+
+    clip = write_video(tmp_path / "clip.mp4", [plain(RED), plain(BLUE)])
+    before = run(clip, tmp_path / "out", video=True)[-1].read_bytes()
+    with pytest.raises(InputError, match="would no longer match"):
+        run(clip, tmp_path / "out", max_frames=1)
+    with pytest.raises(KeyboardInterrupt):
+        run(clip, tmp_path / "out", interrupt)
+    assert (tmp_path / "out/clip_overlay.mp4").read_bytes() == before
+
+
 def test_what_pillow_reads_is_labelled_and_the_rest_is_named(tmp_path, capsys):
     for name in ("a.avif", "b.gif", "c.ppm", "d.jfif", "e.jp2", "f.jpg"):
         save(tmp_path / "in" / name, plain(BLUE))

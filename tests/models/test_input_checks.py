@@ -1,15 +1,20 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
 import keras_msf as msf
 from tests.support import random_frames
+from tests.tiny import Tiny
 
 FRAMES = random_frames(2, 42, 56)
 LABELS = np.zeros((2, 42, 56), "uint8")
 NONSENSE = [
     (FRAMES | {"rgb": FRAMES["rgb"] / np.float32(255)}, "rgb must be uint8"),
     (FRAMES | {"depth": (FRAMES["depth"] * 1000).astype("uint16")}, "depth must be float32 metres"),
+    (FRAMES | {"rgb": FRAMES["rgb"] * np.uint16(257)}, "rgb must be uint8"),
+    (FRAMES | {"depth": FRAMES["depth"] * np.float32([[[0]], [[1000]]])}, "must be in metres"),
+    (FRAMES | {"depth": -FRAMES["depth"]}, "negative"),
     ({"rgb": FRAMES["rgb"], "dpeth": FRAMES["depth"]}, "dpeth"),
 ]
 
@@ -26,7 +31,9 @@ def test_nonsense_is_refused_however_a_network_is_called(model):
         dataset = tf.data.Dataset.from_tensors((frames, LABELS))
         for call, arguments in (
             (model, [frames]),
+            (model, [{name: tf.constant(plane) for name, plane in frames.items()}]),
             (model.predict, [frames]),
+            (model.train_on_batch, [frames, LABELS]),
             (model.predict_on_batch, [frames]),
             (model.evaluate, [dataset]),
             (model.fit, [frames, LABELS]),
@@ -37,11 +44,11 @@ def test_nonsense_is_refused_however_a_network_is_called(model):
     assert (len(model.trained_on), model.predict(FRAMES, verbose=0).shape) == (0, (2, 42, 56, 3))
 
 
-@pytest.mark.parametrize(("factor", "message"), [(1000, "must be in metres"), (-1, "negative")])
-def test_arrays_of_float_millimetres_or_negative_depth_are_refused(model, factor, message):
-    for call in (model, model.predict, lambda frames: model.fit(frames, LABELS)):
-        with pytest.raises(msf.InputError, match=message):
-            call(FRAMES | {"depth": FRAMES["depth"] * factor})
+def test_float_colour_up_to_255_is_taken_as_keras_layers_give_it(tmp_path):
+    network, rgb = Tiny(3), keras.Input((42, 56, 3))
+    keras.Model(rgb, network({"rgb": keras.layers.RandomContrast(0.1)(rgb)})).save(tmp_path / "outer.keras")
+    logits = keras.saving.load_model(tmp_path / "outer.keras").predict(FRAMES["rgb"], verbose=0)
+    np.testing.assert_allclose(logits, network({"rgb": FRAMES["rgb"].astype("float32")}), atol=1e-4)
 
 
 @pytest.mark.parametrize("classes", [{"ground": "floor", "thing": "wall"}, {"floor", "wall"}])

@@ -102,3 +102,15 @@ def test_a_stored_run_exports_into_a_stored_export(stored, tmp_path):
 def test_preparing_stored_records_again_changes_nothing(stored, tmp_path):
     folder = shutil.copytree("records", tmp_path / "records")
     assert msf.prepare("rooms", folder, "mm").manifest == msf.Records("records").manifest
+
+
+def test_a_stored_run_knows_its_frames_after_its_records_have_grown(stored, tmp_path):
+    records, run = (shutil.copytree(name, tmp_path / Path(name).name) for name in ("records", "runs/finished"))
+    description = json.loads((run / "run.json").read_text())
+    (run / "run.json").write_text(json.dumps(description | {"records": str(records)}))
+    grown = msf.prepare(msf.render_rooms(tmp_path / "rooms", 40, (64, 48)), records, "mm")
+    segmenter = msf.Segmenter(run)
+    assert (
+        sum(msf.evaluate(segmenter, grown, split, include_trained=True)["trained_frames"] for split in grown.splits)
+        == 18
+    )

@@ -19,7 +19,7 @@ def test_every_network_trains_in_mixed_precision(name, policy, monkeypatch):
     assert isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer) == (policy == "mixed_float16")
     frames = random_frames(2, 42, 42)
     # White at the greatest distance is what the Haar transform's gain of 4 makes largest.
-    frames["rgb"][0], frames["depth"][0] = 255, 999
+    frames["rgb"][0], frames["depth"][0, :20] = 255, 999
     labels = (frames["rgb"][..., 0] > 128).astype("uint8")
     before = [weight.numpy() for weight in model.trainable_weights]
     assert model.train_on_batch(frames, np.full_like(labels, 255)) == 0

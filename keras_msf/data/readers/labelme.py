@@ -33,7 +33,7 @@ from keras_msf.frames.decoding import IMAGE_SUFFIXES, Embedded, Photo
 from keras_msf.frames.errors import InputError, refuse_all
 from keras_msf.frames.folders import child, folder_in, frame_name, natural_order, relative_name, walk
 from keras_msf.frames.frame import Array, Size
-from keras_msf.progress import say_some
+from keras_msf.progress import say, say_some
 
 _KIND = "a LabelMe file"
 _BACKGROUND, _IGNORE = "_background_", "__ignore__"
@@ -171,6 +171,10 @@ def read(root: Path, choices: Choices) -> Source:
     class_file = child(root, "labels.txt", "classes.txt", "class_names.txt")
     classes, id_of = _classes(root, class_file, used_in)
     top = Path(os.path.commonpath([path.parent.absolute() for path in photos] or [root]))
+    if not class_file:
+        say(
+            f"A new label can renumber the others in new records. To fix their ids, list them in {root / 'labels.txt'}."
+        )
     background = id_of[_BACKGROUND]
     is_drawn = any(id_of.get(label) == background for label in used_in)
     outside = VOID if choices.unlabelled == "void" else background

@@ -1,18 +1,21 @@
 """Pascal VOC's layout, as VOC itself, LabelMe's converter and CVAT's "Segmentation mask" export write it."""
 
 import re
+from functools import partial
+from itertools import compress
 from pathlib import Path
 
 from keras_msf.data.class_lists import ClassList, read_classes
 from keras_msf.data.label_table import LabelTable
 from keras_msf.data.pairing import add_depth, pair, photos, planes
 from keras_msf.data.readers.json_files import background_among
-from keras_msf.data.sample import Choices, Shapes, Source
+from keras_msf.data.sample import Choices, Sample, Shapes, Source
 from keras_msf.data.splitting import divide, find_lists
 from keras_msf.data.text_lists import colour_table, make_classes, parse_colour, read_lines
 from keras_msf.frames.classes import VOID, Classes, Colour
 from keras_msf.frames.errors import InputError
 from keras_msf.frames.folders import child, entries, folder_in
+from keras_msf.threads import map_on_cores
 
 _OFFICIAL_NAMES = (
     "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable",
@@ -57,6 +60,13 @@ def _class_list(root: Path, masks: Path) -> ClassList:
     raise InputError(f"{root} names no classes. Add the export's labelmap.txt, or a classes.txt that starts with id 0.")
 
 
+def _is_blank(background: int, sample: Sample) -> bool:
+    try:
+        return bool((sample.labels.read() == background).all())
+    except InputError:
+        return False
+
+
 def recognises(root: Path) -> bool:
     return folder_in(root, *_MASK_FOLDERS) is not None
 
@@ -78,6 +88,10 @@ def read(root: Path, choices: Choices) -> Source:
         for split, lines in find_lists(image_sets).items():
             lists[split] = [*lists.get(split, []), *lines]
     splits = divide(samples, lists)
-    background = background_among(list(classes))
-    shapes = Shapes(classes.names.index(background)) if background else None
+    shapes = None
+    if background := background_among(list(classes)):
+        listed = [] if choices.unlabelled == "background" else [sample for part in splits.values() for sample in part]
+        background_id = classes.names.index(background)
+        is_blank = map_on_cores(partial(_is_blank, background_id), listed)
+        shapes = Shapes(background_id, blank=frozenset(sample.name for sample in compress(listed, is_blank)))
     return Source("voc", classes, splits, assumes_void=assumes_void, if_absent=if_absent, shapes=shapes)
