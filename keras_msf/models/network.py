@@ -248,6 +248,10 @@ class SegmentationNetwork(keras.Model):
             f"{layer.name}/{index}": weight for layer in self.body.layers for index, weight in enumerate(layer.weights)
         }
 
+    def seed_variables(self) -> list[keras.Variable]:
+        """Return dropout's random state, which Keras does not save."""
+        return [variable for variable in self.variables if variable.name == "seed_generator_state"]
+
     def conv_blocks(self) -> list[ConvBlock]:
         return _conv_blocks_in(self.body)
 

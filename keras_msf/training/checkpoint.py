@@ -33,11 +33,6 @@ def _cannot_resume(path: Path) -> InputError:
     return InputError(f"{path} is damaged, so the run cannot resume. Choose a new folder.")
 
 
-def _seed_variables(model: keras.Model) -> list[Any]:
-    """Dropout's random state, which Keras does not save."""
-    return [variable for variable in model.variables if variable.name == "seed_generator_state"]
-
-
 def read_state(path: Path) -> RunState:
     if not path.exists():
         return RunState()
@@ -56,12 +51,12 @@ def restore(model: keras.Model, path: Path, state: RunState) -> None:
         model.load_weights(path)
     except (ValueError, OSError, KeyError, zipfile.BadZipFile) as error:
         raise _cannot_resume(path) from error
-    for variable, value in zip(_seed_variables(model), state.seeds, strict=False):
+    for variable, value in zip(model.seed_variables(), state.seeds, strict=False):
         variable.assign(value)
 
 
 def save(model: keras.Model, path: Path, state: RunState) -> None:
-    state.seeds = [variable.numpy().tolist() for variable in _seed_variables(model)]
+    state.seeds = [variable.numpy().tolist() for variable in model.seed_variables()]
     with storage.replacing(path, durable=True) as temporary:
         model.save(temporary)
         with zipfile.ZipFile(temporary, "a") as archive:

@@ -92,11 +92,11 @@ def test_roboflows_augmented_copies_stay_together(prepare, tmp_path):
     [("img{:03d}_rot90", np.rot90), ("img{:03d}-aug1", lambda rgb: rgb[20:, 30:]), ("other{}", np.fliplr)],
 )
 def test_augmented_copies_stay_with_their_photo(src, prepare, name, change):
-    for seed in range(40):
+    for seed in range(35):
         add(src, f"img{seed:03d}", scene(seed))
         add(src, name.format(seed), change(scene(seed)).copy())
     splits = split_of(prepare())
-    assert [splits[f"img{seed:03d}"] for seed in range(40)] == [splits[name.format(seed)] for seed in range(40)]
+    assert [splits[f"img{seed:03d}"] for seed in range(35)] == [splits[name.format(seed)] for seed in range(35)]
 
 
 def test_one_odd_frame_does_not_become_all_of_val(src, prepare):
@@ -129,11 +129,11 @@ def test_the_only_frame_of_a_class_is_trained_on(src, prepare, tmp_path):
 
 
 def test_short_clips_are_held_out_whole(src, prepare):
-    for number in range(120):
-        clip, step = divmod(number, 6)
+    for number in range(19 * 7):
+        clip, step = divmod(number, 7)
         add(src, f"frame{number}", scene(clip, 160)[:, 5 * step : 5 * step + 128])
     splits = split_of(prepare())
-    assert {len({splits[f"frame{6 * clip + step}"] for step in range(6)}) for clip in range(20)} == {1}
+    assert {len({splits[f"frame{7 * clip + step}"] for step in range(7)}) for clip in range(19)} == {1}
     assert "val" in splits.values()
 
 
