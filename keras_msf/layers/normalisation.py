@@ -44,7 +44,8 @@ class Norm(keras.layers.BatchNormalization):
         """Over how many devices a batch is spread. They share its statistics."""
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
-        if self.trainable and (observed := _observed.get()) is not None:
+        observed = _observed.get()
+        if self.trainable and observed is not None:
             mean, variance = ops.moments(inputs, (0, 1, 2))
             observed[id(self)] = ops.stack([mean, variance])
             return (inputs - mean) * (ops.rsqrt(variance + self.epsilon) * self.gamma) + self.beta

@@ -47,7 +47,9 @@ def check_frames(frames: Any, uses_depth: bool) -> None:
         raise TypeError(f"{_CONTRACT}; got {type(frames).__name__}.")
     if "rgb" not in frames or frames.keys() - _KEYS:
         raise InputError(f"{_CONTRACT}; got the keys {list(frames)}.")
-    if _dtype(frames["rgb"]) != "uint8" and (rgb := _values(frames["rgb"])) is not None:
+    # AutoGraph converts this function, and warns about any `:=` in it.
+    rgb = None if _dtype(frames["rgb"]) == "uint8" else _values(frames["rgb"])
+    if rgb is not None:
         _check_colour(rgb)
     if not (uses_depth and "depth" in frames):
         return
@@ -56,7 +58,8 @@ def check_frames(frames: Any, uses_depth: bool) -> None:
             "depth must be float32 metres; got integers.",
             'For millimetres, give depth.astype("float32") / 1000, with 0 in place of 65535.',
         )
-    if (depth := _values(frames["depth"])) is not None and depth.size:
+    depth = _values(frames["depth"])
+    if depth is not None and depth.size:
         try:
             to_metres(depth.reshape(-1, depth.shape[2]).astype(np.float32), "m")
         except InputError as error:

@@ -55,3 +55,8 @@ def test_float_colour_up_to_255_is_taken_as_keras_layers_give_it(tmp_path):
 def test_classes_without_an_order_or_with_values_are_refused(model, classes):
     with pytest.raises(msf.InputError, match="as a list"):
         msf.adapt(model, classes)
+
+
+def test_the_checks_are_silent_in_a_users_own_graph(model, caplog):
+    logits = tf.function(lambda frames: model(frames))(FRAMES | {"rgb": FRAMES["rgb"].astype("float32")})
+    assert (logits.shape, "AutoGraph" in caplog.text) == ((2, 42, 56, 3), False)
