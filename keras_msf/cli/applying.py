@@ -55,7 +55,7 @@ def evaluate(
     print_table(scores, "class")
     print_table(scores, "category")
     means = (f"{name} {scores[key]:.2%}" for key, name in _MEANS.items() if scores.get(key) is not None)
-    note = {False: "more are left out: it trained on them", True: "of which it trained on"}[include_trained]
+    note = "of which it trained on" if include_trained else "more are left out: it trained on them"
     trained = f" ({scores['trained_frames']} {note})" if scores["trained_frames"] else ""
     print(f"{scores['split']}, {scores['frames']} frames{trained}: {', '.join(means)}")
 

@@ -45,9 +45,10 @@ class Appearance(NamedTuple):
 
     @classmethod
     def of(cls, rgb: Array) -> "Appearance":
-        grey = fingerprints.thumbnail(rgb).mean(-1)
+        fingerprint, thumbnail = fingerprints.with_thumbnail(rgb)
+        grey = thumbnail.mean(-1)
         detail = grey - cv2.GaussianBlur(grey, (0, 0), 3)
-        return cls(fingerprints.fingerprint(rgb), detail / max(float(np.linalg.norm(detail)), 1.0))
+        return cls(fingerprint, detail / max(float(np.linalg.norm(detail)), 1.0))
 
 
 class Neighbours:

@@ -30,23 +30,27 @@ def _small(rgb: Array) -> Array:
     )
 
 
-def thumbnail(rgb: Array) -> Array:
-    """Return 32x24 float32 colours, which are alike from any resolution."""
-    return cv2.blur(_small(rgb), (3, 3)).reshape(24, 2, 32, 2, 3).mean((1, 3))
+def _project(small: Array, pixels: int) -> Array:
+    # In levels of 255. The fewer pixels a cell averages, the more of JPEG's error remains.
+    levels = min(0.4 + 450 / math.sqrt(pixels), 6.0)
+    tolerance = levels * _STEPS_PER_LEVEL * math.sqrt(_PROJECTIONS)
+    return np.rint([*_MATRIX @ cv2.transform(small, _DESATURATE).ravel(), tolerance]).astype(_STORED)
+
+
+def fingerprint(rgb: Array) -> Array:
+    return _project(_small(rgb), rgb[..., 0].size)
 
 
 def with_mirrored(rgb: Array) -> Array:
     """Return the fingerprints of a frame and of its mirror image."""
-    # In levels of 255. The fewer pixels a cell averages, the more of JPEG's error remains.
-    levels = min(0.4 + 450 / math.sqrt(rgb.shape[0] * rgb.shape[1]), 6.0)
-    small, tolerance = _small(rgb), levels * _STEPS_PER_LEVEL * math.sqrt(_PROJECTIONS)
-    small = cv2.transform(small, _DESATURATE)
-    cells = small, small[:, ::-1]
-    return np.rint([[*_MATRIX @ way.ravel(), tolerance] for way in cells]).astype(_STORED)
+    small = _small(rgb)
+    return stack(_project(way, rgb[..., 0].size) for way in (small, cv2.flip(small, 1)))
 
 
-def fingerprint(rgb: Array) -> Array:
-    return with_mirrored(rgb)[0]
+def with_thumbnail(rgb: Array) -> tuple[Array, Array]:
+    """Return a frame's fingerprint, and 32x24 float32 colours that are alike from any resolution."""
+    small = _small(rgb)
+    return _project(small, rgb[..., 0].size), cv2.blur(small, (3, 3)).reshape(24, 2, 32, 2, 3).mean((1, 3))
 
 
 def stack(fingerprints: Iterable[Array]) -> Array:
@@ -54,7 +58,7 @@ def stack(fingerprints: Iterable[Array]) -> Array:
 
 
 def union(*sets: Array) -> Array:
-    return np.unique(np.concatenate(sets), axis=0)
+    return np.unique(np.concatenate([stack([]), *sets]), axis=0)
 
 
 def to_text(fingerprints: Array) -> str:

@@ -107,4 +107,4 @@ def survey(data: Any, steps_per_epoch: int | None, sample_size: int) -> Survey:
                 sample[place : place + 1] = [{name: np.array(plane[row]) for name, plane in batch.items()}]
             count += 1
     is_partial = steps not in (None, steps_per_epoch)
-    return Survey(fingerprints.union(fingerprints.stack([]), *found), [] if is_partial else sample)
+    return Survey(fingerprints.union(*found), [] if is_partial else sample)

@@ -18,7 +18,7 @@ _MAX_ANCESTORS = 16
 
 def _frames_of_run(run: Path, ancestors: int = _MAX_ANCESTORS) -> Array:
     """A model of 0.4.0 lists no frames. Its run names its records, and the model that it started from."""
-    found = [fingerprints.stack([])]
+    found: list[Array] = []
     with suppress(InputError):
         description = runs.read_description(run) or {"recipe": {}}
         if init := description["recipe"].get("init"):

@@ -60,7 +60,7 @@ def test_ids_come_back_exactly(ids, suffix):
 
 @given(
     arrays(
-        "float32", planes, elements=st.floats(0.5, 39, width=32) | st.sampled_from([0, -1, np.nan, np.inf, -np.inf])
+        "float32", planes, elements=st.floats(0.5, 50, width=32) | st.sampled_from([0, -1, np.nan, np.inf, -np.inf])
     ),
     st.sampled_from(["<f4", "<f8", ">f4"]),
 )
@@ -71,7 +71,7 @@ def test_float_depth_is_the_same_from_tiff_and_npy(depth, kind):
         with Path(folder, "depth.NPY").open("wb") as file:
             np.save(file, np.asfortranarray(depth.astype(kind)))
         for source in (Path(folder, "depth.NPY"), encoded(depth.astype(kind[1:]), ".tiff")):
-            np.testing.assert_array_equal(to_metres(decoding.read_depth(source), None), wanted)
+            np.testing.assert_array_equal(to_metres(decoding.read_depth(source), "m"), wanted)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

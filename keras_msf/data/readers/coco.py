@@ -132,7 +132,8 @@ def read(src: Path, choices: Choices) -> Source:
         with expecting(_KIND, path):
             for sample, is_blank in _read_frames(path, document, index, names, outside):
                 frames.append((path, sample))
-                blank_origins |= {sample.labels.origin} if is_blank else set()
+                if is_blank:
+                    blank_origins.add(sample.labels.origin)
             own = {category["id"] for category in document["categories"] if class_name(category["name"]) == background}
             is_drawn |= any(found["category_id"] in own for found in document["annotations"])
     splits = _divide(root, frames, choices)

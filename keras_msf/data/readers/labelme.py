@@ -164,7 +164,8 @@ def read(root: Path, choices: Choices) -> Source:
                     used_in |= {class_name(shape["label"]): path for shape in document["shapes"]}
                     photos[path] = images.find(path, document)
                     kinds.update(str(shape.get("shape_type")) for shape in document["shapes"])
-                    blank |= set() if document["shapes"] else {path}
+                    if not document["shapes"]:
+                        blank.add(path)
         except InputError:
             # It fails again when it is read, and is then named with every other fault.
             photos[path] = Part(path, partial(_embedded_photo, path))
