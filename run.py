@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Set up .venv from the lock file if needed, then run the checks or an msf command in it.
 
-python3 run.py test [PYTEST ARGUMENTS]
+python3 run.py test [PYTEST ARGUMENTS]        (the quick tier)
+python3 run.py test-all [PYTEST ARGUMENTS]    (the slow tier too)
 python3 run.py lint
 python3 run.py demo      (or any other msf command)
 """
@@ -17,6 +18,9 @@ ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 LOCK = ROOT / "requirements.lock"
 LINTERS = (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",), ("lint-imports",))
+TIERS = {"test": ("-m", "not slow"), "test-all": ()}
+# Each worker loads TensorFlow, so memory limits their number. A file's tests share its fixtures.
+WORKERS = ("--numprocesses", "auto", "--maxprocesses", "4", "--dist", "loadfile")
 
 
 def call(program: str, *arguments: str, cwd: "Path | None" = ROOT) -> None:
@@ -41,8 +45,8 @@ def main(arguments: "list[str]") -> None:
     if not arguments:
         sys.exit(__doc__)
     set_up()
-    if arguments[0] == "test":
-        call("pytest", *arguments[1:])
+    if arguments[0] in TIERS:
+        call("pytest", *WORKERS, *TIERS[arguments[0]], *arguments[1:])
     elif arguments[0] == "lint":
         for linter in LINTERS:
             call(*linter)

@@ -16,15 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf import runs
 from keras_msf.cli.allocator import keep_freed_memory
-from keras_msf.data.records import Records
-from keras_msf.frames.frame import Size
-from keras_msf.inference.segmenter import Segmenter
-from keras_msf.inference.timing import milliseconds
-from keras_msf.training import run_description
-from keras_msf.training.assembly import new_network
-from keras_msf.training.recipes import Recipe, choose_recipe
+from keras_msf.core import runs
+from keras_msf.core.frame import Size
+from keras_msf.data.records.store import Records
+from keras_msf.evaluation.bench import milliseconds
+from keras_msf.runtime.segmenter import Segmenter
+from keras_msf.training.recipes.assembly import new_network
+from keras_msf.training.recipes.table import Recipe, choose_recipe
+from keras_msf.training.run import description as run_description
 from keras_msf.training.trainer import train
 
 THREADS, ROUNDS = 2, 30

@@ -11,8 +11,8 @@ import argparse
 import numpy as np
 from timers import keras_labelling
 
-from keras_msf.frames.frame import Size
-from keras_msf.inference.timing import milliseconds
+from keras_msf.core.frame import Size
+from keras_msf.evaluation.bench import milliseconds
 from keras_msf.models import RTSegNet, SegmentationNetwork, SegNet
 
 SIZES = (Size(480, 360), Size(960, 720), Size(1440, 1080))

@@ -6,11 +6,11 @@ python benchmarks/backbone_parity.py
 import keras
 import numpy as np
 
-from keras_msf.frames.frame import Array, Size
-from keras_msf.models import dinov2
-from keras_msf.models.pretrained import Checkpoint
-from keras_msf.models.resnet import BLOCKS_PER_STAGE, ResNet, max_pool
-from keras_msf.models.vgg import MODULES, VGG16
+from keras_msf.core.frame import Array, Size
+from keras_msf.models.backbones import vit as dinov2
+from keras_msf.models.backbones.checkpoint import Checkpoint
+from keras_msf.models.backbones.resnet import BLOCKS_PER_STAGE, ResNet, max_pool
+from keras_msf.models.backbones.vgg import MODULES, VGG16
 
 
 def probe_image() -> Array:

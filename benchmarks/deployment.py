@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from keras_msf.data.records import Records
+from keras_msf.core.frame import Frame
+from keras_msf.data.records.store import Records
+from keras_msf.evaluation.bench import milliseconds
 from keras_msf.export.directory import FLOAT_FILE, INT8_FILE
 from keras_msf.export.verification import compare
-from keras_msf.frames.frame import Frame
-from keras_msf.inference.segmenter import Segmenter
-from keras_msf.inference.server import Server
-from keras_msf.inference.timing import milliseconds
+from keras_msf.runtime.segmenter import Segmenter
+from keras_msf.serving.server import Server
 
 THREADS, ROUNDS = 2, 30
 

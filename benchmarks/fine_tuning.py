@@ -11,8 +11,8 @@ import sys
 import time
 from pathlib import Path
 
-from keras_msf import runs
-from keras_msf.data.preparing import prepare
+from keras_msf.core import runs
+from keras_msf.data.prepare.preparing import prepare
 
 VALIDATION_FRAMES = 20
 

@@ -14,16 +14,16 @@ import keras
 import numpy as np
 from timers import fit_rate, keras_labelling
 
-from keras_msf.data.records import Records
-from keras_msf.frames.frame import Size
-from keras_msf.inference.timing import milliseconds
+from keras_msf.core.frame import Size
+from keras_msf.data.records.store import Records
+from keras_msf.evaluation.bench import milliseconds
 from keras_msf.models import NETWORKS
 from keras_msf.training import trainer
-from keras_msf.training.assembly import compiled_model
 from keras_msf.training.precision import POLICIES, gpu_capability
-from keras_msf.training.recipes import Recipe, choose_recipe
+from keras_msf.training.recipes.assembly import compiled_model
+from keras_msf.training.recipes.table import Recipe, choose_recipe
 
-LEAST_AGREEMENT, MOST_LOSS_ERROR = 0.9, 0.05
+MIN_AGREEMENT, MAX_LOSS_ERROR = 0.9, 0.05
 
 
 def check_network(recipe: Recipe, records: Records, steps: int) -> bool:
@@ -47,7 +47,7 @@ def check_network(recipe: Recipe, records: Records, steps: int) -> bool:
         error = abs(float(model.loss(labels[:1], logits) / model.loss(labels[:1], wanted)) - 1)
         on_void = model.train_on_batch(frames, np.full_like(labels, 255))
         finite = all(np.isfinite(values).all() for values in (on_void, *model.get_weights()))
-        good = finite and agreement >= LEAST_AGREEMENT and error <= MOST_LOSS_ERROR
+        good = finite and agreement >= MIN_AGREEMENT and error <= MAX_LOSS_ERROR
         print(
             f"{recipe.model} at {recipe.size}, {policy}: {'passed' if good else 'FAILED'}; "
             f"{agreement:.2%} of labels as in float32, loss within {error:.2%}; "

@@ -8,10 +8,10 @@ import argparse
 import numpy as np
 import tensorflow as tf
 
-from keras_msf.data.records import Records
-from keras_msf.frames.scores import Confusion
-from keras_msf.inference.segmenter import Segmenter
-from keras_msf.training.stored_models import load_model
+from keras_msf.core.scores import Confusion
+from keras_msf.data.records.store import Records
+from keras_msf.models.trained_frames import load_model
+from keras_msf.runtime.segmenter import Segmenter
 
 
 def main() -> None:

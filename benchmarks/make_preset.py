@@ -5,10 +5,10 @@ python benchmarks/make_preset.py RUN RECORDS DATASET
 
 import argparse
 
-from keras_msf import presets
-from keras_msf.data.records import Records
-from keras_msf.models.preset_files import write_preset
-from keras_msf.training.stored_models import load_model
+from keras_msf.core import presets
+from keras_msf.data.records.store import Records
+from keras_msf.models.presets.files import write_preset
+from keras_msf.models.trained_frames import load_model
 
 
 def main() -> None:

@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+from keras_msf.core.frame import Size
 from keras_msf.data.rooms import render_room
-from keras_msf.frames.drawing import colour_depth, colour_labels, with_legend
-from keras_msf.frames.frame import Size
-from keras_msf.inference.segmenter import Segmenter
+from keras_msf.imaging.drawing import colour_depth, colour_labels, with_legend
+from keras_msf.runtime.segmenter import Segmenter
 
 FOLDER = Path(__file__).resolve().parents[1] / "docs/pictures"
 UNSEEN_ROOM = 1004

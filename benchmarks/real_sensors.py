@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import cv2
 import numpy as np
 
-from keras_msf import progress
-from keras_msf.data.records import Records
-from keras_msf.frames.frame import Array
-from keras_msf.frames.scores import Confusion
-from keras_msf.inference.segmenter import Segmenter
+from keras_msf.core import progress
+from keras_msf.core.frame import Array
+from keras_msf.core.scores import Confusion
+from keras_msf.data.records.store import Records
+from keras_msf.runtime.segmenter import Segmenter
 
 
 def with_holes(rgb: Array, depth: Array, random: np.random.Generator) -> Array:

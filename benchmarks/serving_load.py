@@ -26,13 +26,13 @@ import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
 from keras_msf.cli import allocator
+from keras_msf.core.frame import Frame, Size
 from keras_msf.data.rooms import render_room
-from keras_msf.frames.frame import Frame, Size
-from keras_msf.inference import timing
-from keras_msf.inference.segmenter import Segmenter
+from keras_msf.evaluation import bench as timing
+from keras_msf.runtime.segmenter import Segmenter
 
 CLIENTS, FRAMES, MALFORMED_EVERY, MEMORY_READINGS = 8, 4, 10, 10
-LEAST_AGREEMENT = 0.999
+MIN_AGREEMENT = 0.999
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def run(first: Path, second: Path, requests: int, size: tuple[int, int]) -> dict
             versions.add(version := response.model_spec.version.value)
             for name in ("labels", "confidence"):
                 right = getattr(wanted[version][number % FRAMES], name)
-                if np.mean(tf.make_ndarray(response.outputs[name])[0] == right) < LEAST_AGREEMENT:
+                if np.mean(tf.make_ndarray(response.outputs[name])[0] == right) < MIN_AGREEMENT:
                     faults.append(f"request {number} has the wrong {name}")
             # A short run must not end before the server has looked for versions.
             if number >= 0.75 * requests and 2 not in versions:

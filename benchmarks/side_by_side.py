@@ -17,11 +17,11 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
+from keras_msf.core.frame import Size
 from keras_msf.data.rooms import render_room
-from keras_msf.frames.frame import Size
-from keras_msf.inference.segmenter import Segmenter
-from keras_msf.inference.timing import milliseconds
-from keras_msf.models.dinov2 import DINOv2, open_checkpoint
+from keras_msf.evaluation.bench import milliseconds
+from keras_msf.models.backbones.vit import DINOv2, open_checkpoint
+from keras_msf.runtime.segmenter import Segmenter
 
 THREADS, ROUNDS, CALLS = 2, 6, 15
 BARE = "bare encoder"

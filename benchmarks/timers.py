@@ -6,8 +6,8 @@ from typing import Any
 
 import keras
 
-from keras_msf.frames.frame import Array
-from keras_msf.training.pixels import best_ids
+from keras_msf.core.frame import Array
+from keras_msf.objectives.pixels import best_ids
 
 _WARM_UP_STEPS = 3
 

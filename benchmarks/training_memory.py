@@ -10,8 +10,8 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from keras_msf import storage
-from keras_msf.data.manifest import FILE_NAME, Manifest
+from keras_msf.core import storage
+from keras_msf.data.records.manifest import FILE_NAME, Manifest
 
 # Times the train split, and epochs.
 RUNS = ((1, 6), (10, 1))

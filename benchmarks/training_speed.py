@@ -18,13 +18,13 @@ import tensorflow as tf
 
 import keras_msf as msf
 from keras_msf.cli import allocator
-from keras_msf.data.batches import Batches
-from keras_msf.data.records import Records
-from keras_msf.data.shards import FRAMES_PER_SHARD
+from keras_msf.data.pipeline.batches import Batches
+from keras_msf.data.prepare.shards import FRAMES_PER_SHARD
+from keras_msf.data.records.store import Records
 from keras_msf.models import NETWORKS
-from keras_msf.models.msfnet_dino import DinoNetwork
-from keras_msf.training.assembly import compiled_model
-from keras_msf.training.recipes import choose_recipe
+from keras_msf.models.networks.msfnet_vit import ViTNetwork
+from keras_msf.training.recipes.assembly import compiled_model
+from keras_msf.training.recipes.table import choose_recipe
 from keras_msf.training.trainer import recipe_batches
 
 ROUNDS, SECONDS, PIPELINE_STEPS = 3, 4, 30
@@ -83,7 +83,7 @@ def main() -> None:
         recipe = choose_recipe("quick", name, records.frame_size, has_gpu=False)
         model = compiled_model(recipe, records)
         with tempfile.TemporaryDirectory() as folder:
-            cached = isinstance(model, DinoNetwork) and msf.cache_features(model, first_shard(records), folder, views=1)
+            cached = isinstance(model, ViTNetwork) and msf.cache_features(model, first_shard(records), folder, views=1)
             batches, _ = recipe_batches(recipe, cached or records, recipe.batch_size)
             streamed, in_memory = fit_rates(model, batches)
             figures = f"{streamed:.2f}, {in_memory:.2f}, {streamed / in_memory:.0%}, {pipeline_rate(batches):.0f}"

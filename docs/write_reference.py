@@ -12,9 +12,9 @@ import typer
 
 import keras_msf as msf
 from keras_msf.cli.main import app
-from keras_msf.inference.point_cloud import PointCloud
-from keras_msf.inference.segmenter import Result
 from keras_msf.models import SegmentationNetwork
+from keras_msf.runtime.point_cloud import PointCloud
+from keras_msf.runtime.segmenter import Result
 from keras_msf.training.feature_cache import FeatureCache
 
 PAGE = Path(__file__).with_name("reference.md")

@@ -6,22 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf import progress, storage
-from keras_msf.data.preparing import prepare
-from keras_msf.data.records import Records
+from keras_msf.core import storage
+from keras_msf.core.frame import Size
+from keras_msf.core.logs import logger
+from keras_msf.data.prepare.preparing import prepare
+from keras_msf.data.records.store import Records
 from keras_msf.data.rooms import render_rooms
+from keras_msf.evaluation.scores import evaluate
 from keras_msf.export.directory import INT8_FILE
 from keras_msf.export.exporter import export_model
-from keras_msf.frames import drawing
-from keras_msf.frames.encoding import encode_png
-from keras_msf.frames.frame import Size
-from keras_msf.inference.evaluation import evaluate
-from keras_msf.inference.prediction import predict
-from keras_msf.inference.segmenter import Segmenter
-from keras_msf.inference.server import Server
-from keras_msf.streams.images import find_images
-from keras_msf.streams.stream import Request
-from keras_msf.training.recipes import choose_recipe
+from keras_msf.imaging import drawing
+from keras_msf.imaging.encoding import encode_png
+from keras_msf.runtime.prediction import predict
+from keras_msf.runtime.segmenter import Segmenter
+from keras_msf.serving.server import Server
+from keras_msf.sources.images import find_images
+from keras_msf.sources.stream import Request
+from keras_msf.training.recipes.table import choose_recipe
 from keras_msf.training.trainer import train
 
 _MARKER = ".msf-demo"
@@ -50,19 +51,19 @@ def run_demo(out: Path, epochs: int) -> Outcome:
     storage.write_bytes(out / _MARKER, b"")
     rooms, run, export = out / "rooms", out / "run", out / "export"
 
-    progress.say("1/4 Rendering rooms and writing TFRecords")
+    logger.info("1/4 Rendering rooms and writing TFRecords")
     if not rooms.exists():
         render_rooms(rooms)
     records = prepare(rooms, out / "records", depth_unit="mm")
 
-    progress.say("2/4 Training MSFNet from scratch")
+    logger.info("2/4 Training MSFNet from scratch")
     settings: dict[str, Any] = {"size": _WORKING_SIZE, "weights": "none", "batch_size": 8, "epochs": epochs}
     train(records, run, choose_recipe("quick", "msfnet", records.frame_size, has_gpu=False, **settings))
 
-    progress.say("3/4 Exporting")
+    logger.info("3/4 Exporting")
     export_model(run, export)
 
-    progress.say("4/4 Serving and predicting")
+    logger.info("4/4 Serving and predicting")
     on_device = Segmenter(export / INT8_FILE)
     stream = find_images(str(rooms / "rgb"), Request(on_device.info.depth, depth=str(rooms / "depth"), depth_unit="mm"))
     predict(

@@ -2,16 +2,31 @@ from pathlib import Path
 
 import keras
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 from safetensors.numpy import save_file
 
 import keras_msf as msf
-from keras_msf.inference.server import Server
-from keras_msf.models import dinov2
+from keras_msf.core.logs import ConsoleHandler, logger
+from keras_msf.models.backbones import vit as dinov2
+from keras_msf.serving.server import Server
 from tests import support
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    if "demo" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(autouse=True)
+def messages_on_stderr(monkeypatch):
+    """Pytest sets up logging, which turns the library's own handler off. The command line adds its own."""
+    handler = ConsoleHandler()
+    handler.addFilter(lambda _: logger.propagate)
+    monkeypatch.setattr(logger, "handlers", [*logger.handlers, handler])
 
 
 @pytest.fixture(autouse=True)
@@ -55,11 +70,14 @@ def tiny_encoder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory) -> Path:
-    """A short `msf demo`, whose trained and exported MSFNet the deployment tests share."""
-    out = tmp_path_factory.mktemp("demo")
-    done = support.msf("demo", "--out", out, "--epochs", 4, HF_HUB_OFFLINE="1")
-    assert done.returncode == 0, done.stderr
+def demo(tmp_path_factory, worker_id) -> Path:
+    """A short `msf demo`, whose trained and exported MSFNet the slow deployment tests share."""
+    base = tmp_path_factory.getbasetemp()
+    out = (base if worker_id == "master" else base.parent) / "demo"
+    with FileLock(out.with_suffix(".lock")):
+        if not (out / "comparison.png").exists():
+            done = support.msf("demo", "--out", out, "--epochs", 4, HF_HUB_OFFLINE="1")
+            assert done.returncode == 0, done.stderr
     return out
 
 

@@ -17,19 +17,24 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from keras_msf.cli.main import app
-from keras_msf.frames.classes import Classes
-from keras_msf.frames.frame import Size
-from keras_msf.frames.model_info import ModelInfo
-from keras_msf.inference import segmenter
-from keras_msf.models.pretrained import REVISIONS
+from keras_msf.core.classes import Classes
+from keras_msf.core.frame import Size
+from keras_msf.core.model_info import DepthUse, ModelInfo
+from keras_msf.models.backbones.checkpoint import REVISIONS
+from keras_msf.runtime import segmenter
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 
 
+def unavailable(what):
+    """Skip for want of a download or a reference implementation, except in CI, where that must not go unnoticed."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
 def shared(relative):
     if not (SHARED / relative).exists():
-        pytest.skip(f"needs ../shared/{relative}")
+        unavailable(f"../shared/{relative}")
     return SHARED / relative
 
 
@@ -44,7 +49,7 @@ def hub_weights(repository):
     try:
         return huggingface_hub.hf_hub_download(repository, "model.safetensors", revision=REVISIONS.get(repository))
     except Exception as error:
-        pytest.skip(f"needs {repository} from Hugging Face ({type(error).__name__})")
+        unavailable(f"{repository} from Hugging Face ({type(error).__name__})")
 
 
 def python(*arguments, cwd=ROOT, **environment):
@@ -106,7 +111,7 @@ def stand_in_segmenter(label, classes=("a", "b", "c"), depth="optional"):
         labels = label(rgb, inputs["depth"][0] if "depth" in inputs else None)
         return {"labels": np.uint8(labels)[None], "confidence": rgb[None, ..., 1]}
 
-    info = ModelInfo("stand-in", Classes.of(classes), Size(32, 32), depth)
+    info = ModelInfo("stand-in", Classes.of(classes), Size(32, 32), DepthUse(depth))
     with mock.patch.object(
         segmenter, "open_backend", return_value=SimpleNamespace(info=info, frame_size=None, run=run, trained_on=list)
     ):

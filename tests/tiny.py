@@ -13,10 +13,11 @@ import keras
 
 import keras_msf as msf
 from keras_msf import models
-from keras_msf.frames.frame import Size
+from keras_msf.core.frame import Size
 from keras_msf.layers import ConvBlock
-from keras_msf.training import cluster, trainer
-from keras_msf.training.recipes import Recipe
+from keras_msf.training import distribution as cluster
+from keras_msf.training import trainer
+from keras_msf.training.recipes.table import Recipe
 
 RECIPE = Recipe("tiny", Size(48, 36), 4, 0.02, epochs=4, weights="none", precision="float32", poor_light=0.2)
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from keras_msf.frames.depth import UNITS_IN_WORDS
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Size
+from keras_msf.core.depth import UNITS_IN_WORDS
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Size
 
 AnyModel = Annotated[
     str,

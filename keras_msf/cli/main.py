@@ -5,10 +5,22 @@ import sys
 import cv2
 import typer
 
-from keras_msf.cli import applying, comparing, datasets, deploying, learning
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.text import printable_lines
-from keras_msf.threads import limited_cores
+from keras_msf.cli import (
+    bench,
+    demo,
+    evaluate,
+    export,
+    inspect,
+    messages,
+    models,
+    predict,
+    prepare,
+    serve,
+    train,
+)
+from keras_msf.core.errors import InputError
+from keras_msf.core.text import printable_lines
+from keras_msf.core.threads import limited_cores
 
 app = typer.Typer(
     help="Semantic segmentation for robots: from labelled frames to Keras, TF Serving and TFLite.",
@@ -17,19 +29,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    deploying.demo,
-    datasets.prepare,
-    datasets.inspect,
-    learning.train,
-    applying.evaluate,
-    deploying.export,
-    applying.predict,
-    deploying.serve,
-    comparing.bench,
-    comparing.models,
-):
-    app.command()(command)
+for module in (demo, prepare, inspect, train, evaluate, export, predict, serve, bench, models):
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+
+
+@app.callback()
+def _show_messages(context: typer.Context) -> None:
+    context.with_resource(messages.shown())
 
 
 def main() -> None:
@@ -40,7 +46,7 @@ def main() -> None:
     try:
         app(prog_name="msf")
     except (InputError, OSError) as error:
-        print(printable_lines(f"msf: {error}"), file=sys.stderr)
+        print(messages.with_flags(printable_lines(f"msf: {error}")), file=sys.stderr)
         sys.exit(2)
     except MemoryError:
         print("msf: There is not enough memory for this. Use smaller frames.", file=sys.stderr)

@@ -4,8 +4,8 @@ import os
 
 import cv2
 
-from keras_msf.inference.backends import needs_tensorflow
-from keras_msf.threads import limited_cores
+from keras_msf.core.threads import limited_cores
+from keras_msf.runtime.backends import needs_tensorflow
 
 
 def silence_opencv() -> None:

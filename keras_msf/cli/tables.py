@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from keras_msf.frames.text import printable
+from keras_msf.core.text import printable
 
 
 def print_table(scores: dict[str, Any], kind: str = "class") -> None:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_msf import progress, storage
-from keras_msf.frames.classes import Classes
-from keras_msf.frames.depth import to_millimetres
-from keras_msf.frames.encoding import encode_png
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Array, Frame, Size
+from keras_msf.core import progress, storage
+from keras_msf.core.classes import Classes
+from keras_msf.core.depth import to_millimetres
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Frame, Size
+from keras_msf.imaging.encoding import encode_png
 
 CLASSES = Classes.of(("wall", "floor", "ceiling", "picture", "crate", "ball"))
 _WALL, _FLOOR, _CEILING, _PICTURE, _CRATE, _BALL = range(len(CLASSES))

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
-from keras_msf.frames.classes import Classes
-from keras_msf.frames.decoding import Photo
-from keras_msf.frames.depth import DepthUnit
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Array
+from keras_msf.core.classes import Classes
+from keras_msf.core.depth import DepthUnit
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array
+from keras_msf.imaging.decoding import Photo
 
 SPLITS = ("train", "val", "test")
 GAP = "gap"
@@ -67,7 +67,7 @@ class Source:
         return any(samples[0].depth for samples in self.splits.values() if samples)
 
 
-class Choices(NamedTuple):
+class ReaderOptions(NamedTuple):
     """Which of a public dataset's label sets and depth maps to read. None is the dataset's default."""
 
     classes: int | None = None

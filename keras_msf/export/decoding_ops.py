@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_msf.frames.decoding import DARKEST_WHITE
-from keras_msf.frames.depth import INVALID_COUNT
-from keras_msf.frames.frame import MAX_PIXELS
+from keras_msf.core.depth import INVALID_COUNT
+from keras_msf.core.frame import MAX_PIXELS
+from keras_msf.imaging.decoding import DARKEST_WHITE
 
 _PNG_START = b"\x89PNG"
 _JPEG_START = b"\xff\xd8\xff"

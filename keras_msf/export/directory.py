@@ -6,9 +6,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from keras_msf import progress, storage
+from keras_msf.core import storage
+from keras_msf.core.logs import logger
 from keras_msf.export.verification import ExportError
-from keras_msf.inference.versions import SAVED_MODEL_FOLDER, check_saved_model_path, versions_in
+from keras_msf.runtime.backends.versions import SAVED_MODEL_FOLDER, check_saved_model_path, versions_in
 
 FORMAT_VERSION = 1
 REPORT, FLOAT_FILE, INT8_FILE = "export.json", "model.tflite", "model_int8.tflite"
@@ -46,7 +47,7 @@ def _keep_earlier_files(staging: Path, out: Path, version: int) -> None:
     (kept := out / EARLIER_FOLDER / str(version)).mkdir(parents=True, exist_ok=True)
     for name in (name for name in (*present, REPORT) if (out / name).exists()):
         (out / name).rename(kept / name)
-    progress.say(f"The earlier TFLite files are now in {kept}.")
+    logger.info(f"The earlier TFLite files are now in {kept}.")
 
 
 def put_in_place(staging: Path, out: Path, report: dict[str, Any]) -> None:

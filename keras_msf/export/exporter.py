@@ -11,26 +11,27 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from keras_msf import presets, progress, runs, storage
-from keras_msf.data.records import Records
+from keras_msf.core import presets, runs, storage
+from keras_msf.core.classes import VOID
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Frame, Size
+from keras_msf.core.logs import logger
+from keras_msf.data.records.store import Records
 from keras_msf.data.rooms import render_room
 from keras_msf.export import directory, verification
 from keras_msf.export.directory import FLOAT_FILE, INT8_FILE
 from keras_msf.export.saved_model import write_saved_model
 from keras_msf.export.tflite import TFLiteWriter
 from keras_msf.export.warm_up import write_warm_up
-from keras_msf.frames.classes import VOID
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Array, Frame, Size
-from keras_msf.inference.backends.saved_model import SavedModelBackend
-from keras_msf.inference.segmenter import Segmenter
-from keras_msf.inference.signature import require_tensorflow_backend
-from keras_msf.inference.versions import SAVED_MODEL_FOLDER
 from keras_msf.models import SegmentationNetwork
-from keras_msf.models.dinov2 import whole_patches
-from keras_msf.models.msfnet_dino import DinoNetwork
+from keras_msf.models.backbones.vit import whole_patches
 from keras_msf.models.network import float32_policy
-from keras_msf.training.stored_models import load_model
+from keras_msf.models.networks.msfnet_vit import ViTNetwork
+from keras_msf.models.trained_frames import load_model
+from keras_msf.runtime.backends.saved_model import SavedModelBackend
+from keras_msf.runtime.backends.signature import require_tensorflow_backend
+from keras_msf.runtime.backends.versions import SAVED_MODEL_FOLDER
+from keras_msf.runtime.segmenter import Segmenter
 
 CALIBRATION_FRAMES, CHECK_FRAMES, RENDERED_FRAMES = 32, 48, 4
 
@@ -48,7 +49,7 @@ def _remembered_records(model: Path, network: SegmentationNetwork) -> Records | 
             return records
         if len(records.unseen("train", network.trained_on)) < records.splits["train"]:
             return records
-    progress.say(f"{description['records']} no longer holds the records that this run was trained on.")
+    logger.info(f"{description['records']} no longer holds the records that this run was trained on.")
     return None
 
 
@@ -62,7 +63,7 @@ def _check_frames(records: Records | None, trained_on: Array, camera: Size) -> t
     left_out = records.splits["val"] - len(unseen) if len(trained_on) else None
     described = {"source": "val", "frames": len(frames), "trained_frames": left_out}
     if not unseen:
-        progress.say("The files are checked for agreement with Keras alone, and get no mIoU.")
+        logger.info("The files are checked for agreement with Keras alone, and get no mIoU.")
     return frames if unseen else _without_labels(frames), described
 
 
@@ -88,21 +89,21 @@ def _reporting_failed_writes(folder: Path) -> Iterator[None]:
 
 def _write_files(network: SegmentationNetwork, records: Records | None, camera: Size, staging: Path) -> list[str]:
     folded = network.folded()
-    progress.say("Writing the SavedModel.")
+    logger.info("Writing the SavedModel.")
     write_saved_model(folded, staging / SAVED_MODEL_FOLDER)
-    progress.say(f"Converting to TFLite for {camera} frames.")
+    logger.info(f"Converting to TFLite for {camera} frames.")
     writer = TFLiteWriter(folded, camera, staging / "fixed_size")
     writer.write_float(staging / FLOAT_FILE)
-    if isinstance(network, DinoNetwork):
+    if isinstance(network, ViTNetwork):
         writer.write_dynamic_int8(staging / INT8_FILE)
         if records is None:
-            progress.say("There are no records at hand, so checks use rendered rooms and give no mIoU. Give --records.")
+            logger.info("There are no records at hand, so checks use rendered rooms and give no mIoU. Give --records.")
         return [SAVED_MODEL_FOLDER, FLOAT_FILE, INT8_FILE]
     if records is None:
-        progress.say("There are no records at hand, so int8 is skipped and checks use rendered rooms. Give --records.")
+        logger.info("There are no records at hand, so int8 is skipped and checks use rendered rooms. Give --records.")
         return [SAVED_MODEL_FOLDER, FLOAT_FILE]
     calibration = list(records.frames("train", CALIBRATION_FRAMES))
-    progress.say(f"Calibrating int8 on {len(calibration)} training frames.")
+    logger.info(f"Calibrating int8 on {len(calibration)} training frames.")
     writer.write_int8(staging / INT8_FILE, calibration)
     return [SAVED_MODEL_FOLDER, FLOAT_FILE, INT8_FILE]
 
@@ -118,7 +119,7 @@ def _verify(
         elif "miou_loss" in check:
             verification.require_small_loss(name, check["miou_loss"], max_int8_loss)
         else:
-            verification.require_agreement(name, check["agreement"], verification.LEAST_INT8_AGREEMENT)
+            verification.require_agreement(name, check["agreement"], verification.MIN_INT8_AGREEMENT)
     saved_model = SavedModelBackend(staging / SAVED_MODEL_FOLDER)
     verification.require_same_signatures(saved_model, frames[0])
     write_warm_up(staging / SAVED_MODEL_FOLDER, saved_model, Size.of(frames[0].rgb))
@@ -148,12 +149,12 @@ def export_model(
     if data is None and not (preset or isinstance(model, SegmentationNetwork)):
         data = _remembered_records(Path(model), network)
     if size:
-        network = network.clone(whole_patches(*size) if isinstance(network, DinoNetwork) else size)
-        progress.say(f"The network will work at {network.size}.")
+        network = network.clone(whole_patches(*size) if isinstance(network, ViTNetwork) else size)
+        logger.info(f"The network will work at {network.size}.")
     if data:
         data.check_split("val")
         data.check_fits(network.info)
-    elif not isinstance(network, DinoNetwork):
+    elif not isinstance(network, ViTNetwork):
         directory.check_int8_can_be_absent(folder)
     usual_size = data.frame_size if data else preset.description["frame_size"] if preset else network.size
     camera = Size(*(frame_size or usual_size)).within_limit()

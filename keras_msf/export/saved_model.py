@@ -7,11 +7,11 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
+from keras_msf.core.depth import BACKGROUND_METRES, PLAUSIBLE_METRES
 from keras_msf.export.decoding_ops import decode_depth, decode_rgb, require
-from keras_msf.frames import fingerprints
-from keras_msf.frames.depth import BACKGROUND_METRES, PLAUSIBLE_METRES
-from keras_msf.inference.signature import frame_specs, label_frames
+from keras_msf.imaging import fingerprints
 from keras_msf.models import SegmentationNetwork
+from keras_msf.runtime.backends.signature import frame_specs, label_frames
 
 
 def _checked_depth(frames: dict[str, tf.Tensor]) -> tf.Tensor:

@@ -10,10 +10,10 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
 from keras_msf import layers
-from keras_msf.frames.frame import Array, Frame, Size
-from keras_msf.inference.signature import frame_specs, label_frames
-from keras_msf.inference.tflite_file import write_tflite
+from keras_msf.core.frame import Array, Frame, Size
 from keras_msf.models import SegmentationNetwork
+from keras_msf.runtime.backends.signature import frame_specs, label_frames
+from keras_msf.runtime.backends.tflite_file import write_tflite
 
 _NARROWEST_RANGE = 0.05
 # Their sub-bands would be rounded many times over, and they are a small part of the work.

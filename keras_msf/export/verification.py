@@ -8,18 +8,18 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from keras_msf import progress
-from keras_msf.frames.depth import to_millimetres
-from keras_msf.frames.encoding import encode_png
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Frame
-from keras_msf.frames.scores import Confusion
-from keras_msf.inference.backends.saved_model import SavedModelBackend
-from keras_msf.inference.segmenter import Segmenter
+from keras_msf.core import progress
+from keras_msf.core.depth import to_millimetres
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Frame
+from keras_msf.core.scores import Confusion
+from keras_msf.imaging.encoding import encode_png
+from keras_msf.runtime.backends.saved_model import SavedModelBackend
+from keras_msf.runtime.segmenter import Segmenter
 
-LEAST_AGREEMENT = 0.999
+MIN_AGREEMENT = 0.999
 # For frames without labels, on which a model may be unsure. It catches a broken file, not a small loss.
-LEAST_INT8_AGREEMENT = 0.85
+MIN_INT8_AGREEMENT = 0.85
 
 
 class ExportError(InputError):
@@ -48,7 +48,7 @@ def compare(
 
 
 def require_agreement(
-    name: str, agreement: float, least: float = LEAST_AGREEMENT, reference: str = "the Keras model"
+    name: str, agreement: float, least: float = MIN_AGREEMENT, reference: str = "the Keras model"
 ) -> None:
     if agreement < least:
         raise ExportError(

@@ -7,11 +7,11 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
+from keras_msf.core.depth import to_millimetres
+from keras_msf.core.frame import Size
 from keras_msf.data.rooms import render_room
-from keras_msf.frames.depth import to_millimetres
-from keras_msf.frames.encoding import encode_png
-from keras_msf.frames.frame import Size
-from keras_msf.inference.backends.saved_model import SavedModelBackend
+from keras_msf.imaging.encoding import encode_png
+from keras_msf.runtime.backends.saved_model import SavedModelBackend
 
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 

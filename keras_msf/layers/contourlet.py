@@ -7,14 +7,7 @@ import numpy as np
 from keras import ops
 
 from keras_msf.layers.base import Shape, Tensor, register
-from keras_msf.layers.contourlet_filters import (
-    FAN,
-    PYRAMID,
-    Kernel,
-    convolve,
-    directional_filters,
-    stack_centred,
-)
+from keras_msf.layers.contourlet_filters import FAN, PYRAMID, Kernel, convolve, directional_filters, stack_centred
 from keras_msf.layers.convolution import ConvBlock
 from keras_msf.layers.initializers import LeadingIdentity
 from keras_msf.layers.resampling import halved_shape

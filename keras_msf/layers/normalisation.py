@@ -13,8 +13,8 @@ from keras_msf.layers.base import Tensor
 # Keras's 0.99 leaves the statistics stale for hundreds of steps, which is most of a short run.
 NORM_MOMENTUM = 0.9
 NORM_EPSILON = 1e-5
-LEAST_TRUSTED_BATCH = 4
-_MOST_GAIN, _MOST_SHIFT = 3.0, 5.0
+MIN_TRUSTED_BATCH = 4
+_MAX_GAIN, _MAX_SHIFT = 3.0, 5.0
 
 
 _observed: ContextVar[dict[int, Tensor] | None] = ContextVar("observed", default=None)
@@ -53,11 +53,11 @@ class Norm(keras.layers.BatchNormalization):
             return super().call(inputs, training=False)
         x = ops.cast(inputs, "float32")
         mean, variance = ops.moments(x, (0, 1, 2), synchronized=self.replicas > 1)
-        small = ops.cast(ops.shape(x)[0] * self.replicas < LEAST_TRUSTED_BATCH, "float32")
+        small = ops.cast(ops.shape(x)[0] * self.replicas < MIN_TRUSTED_BATCH, "float32")
         scale, kept_scale = (ops.rsqrt(part + self.epsilon) for part in (variance, self.moving_variance))
         offset = ops.stop_gradient(mean) - self.moving_mean
-        gain = 1 + small * ops.stop_gradient(ops.clip(kept_scale / scale, 1 / _MOST_GAIN, _MOST_GAIN) - 1)
-        shift = small * ops.stop_gradient(ops.clip(offset * kept_scale, -_MOST_SHIFT, _MOST_SHIFT))
+        gain = 1 + small * ops.stop_gradient(ops.clip(kept_scale / scale, 1 / _MAX_GAIN, _MAX_GAIN) - 1)
+        shift = small * ops.stop_gradient(ops.clip(offset * kept_scale, -_MAX_SHIFT, _MAX_SHIFT))
         # The spread between small batches is part of the data's.
         rate = 1 - self.momentum
         self.moving_variance.assign_add(rate * (ops.stop_gradient(variance) + small * offset**2 - self.moving_variance))

@@ -4,12 +4,12 @@ from typing import Any
 
 import keras
 
-from keras_msf import progress
-from keras_msf.frames.classes import Classes, ClassesLike
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Array
-from keras_msf.models.msfnet_dino import DinoNetwork
+from keras_msf.core.classes import Classes, ClassesLike
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array
+from keras_msf.core.logs import logger, warn_about
 from keras_msf.models.network import SegmentationNetwork
+from keras_msf.models.networks.msfnet_vit import ViTNetwork
 
 
 def _shared_classes(old: Classes, new: Classes) -> dict[int, int]:
@@ -51,15 +51,15 @@ def adapt(source: SegmentationNetwork, classes: ClassesLike, **changes: Any) -> 
     target = type(source).from_config(source.get_config() | Classes.of(classes).to_json() | changes)
     shared = _shared_classes(source.classes, target.classes)
     _copy_body(source, target, shared)
-    if isinstance(source, DinoNetwork):
+    if isinstance(source, ViTNetwork):
         target.encoder.set_weights(source.encoder.get_weights())
     kept = [target.classes[class_id] for class_id in shared]
     fresh = [name for name in target.classes if name not in kept]
     classifier = f", and the classifier for {', '.join(kept)}" if kept else " but the classifier"
-    progress.say(f"Carried over: every shared layer{classifier}.")
+    logger.info(f"Carried over: every shared layer{classifier}.")
     if fresh:
-        progress.say(f"Starting anew: the classifier for {', '.join(fresh)}.")
-    progress.say_some("classes have other ids than in the source", target.classes.renumbered_from(source.classes))
+        logger.info(f"Starting anew: the classifier for {', '.join(fresh)}.")
+    warn_about("classes have other ids than in the source", target.classes.renumbered_from(source.classes))
     if source.uses_depth != target.uses_depth:
-        progress.say("Starting anew: the depth input." if target.uses_depth else "Left out: the depth input.")
+        logger.info("Starting anew: the depth input." if target.uses_depth else "Left out: the depth input.")
     return target

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import keras
 
-from keras_msf import presets, runs, storage
-from keras_msf.frames.errors import InputError
+from keras_msf.core import presets, runs, storage
+from keras_msf.core.errors import InputError
 from keras_msf.models.network import SegmentationNetwork
-from keras_msf.models.preset_files import read_preset
+from keras_msf.models.presets.files import read_preset
 
 
 def read_model(model: str | os.PathLike[str], compile: bool = True) -> SegmentationNetwork:

@@ -1,5 +1,6 @@
 """What all networks share: raw frames of any size in, float32 logits of that size out."""
 
+import enum
 import inspect
 import json
 import math
@@ -11,24 +12,30 @@ from typing import Any, ClassVar, Self
 import keras
 from keras import ops
 
-from keras_msf.frames import fingerprints
-from keras_msf.frames.classes import Classes, ClassesLike
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Array, Frame, Size, resize_smooth
-from keras_msf.frames.model_info import ModelInfo, check_format_version
+from keras_msf import layers
+from keras_msf.core.classes import Classes, ClassesLike
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Frame, Size, resize_smooth
+from keras_msf.core.model_info import DepthUse, ModelInfo, check_format_version
+from keras_msf.imaging import fingerprints
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor
 from keras_msf.layers.resampling import crop
-from keras_msf.models.fit_data import foreign_inputs, own_batches, split_off_validation
-from keras_msf.models.fit_hooks import FitHooks
-from keras_msf.models.input_checks import check_frames
+from keras_msf.models.backbones.checkpoint import Weights
+from keras_msf.models.fitting.data import foreign_inputs, own_batches, split_off_validation
+from keras_msf.models.fitting.hooks import FitHooks
+from keras_msf.models.fitting.input_checks import check_frames
 from keras_msf.models.preprocessing import clean_depth, normalise_depth, normalise_rgb, resize
-from keras_msf.models.pretrained import Weights
 
 FORMAT_VERSION = 1
-SMALLEST_SIDE = 32
+MIN_SIDE = 32
 # 200 MB of logits a frame: 1280x720 in 52 classes, or Cityscapes' 2048x1024 in 23.
 MAX_LOGITS = 50_000_000
+
+
+class Quantization(enum.Enum):
+    STATIC = "static"
+    DYNAMIC = "dynamic"
 
 
 @contextmanager
@@ -65,14 +72,16 @@ class SegmentationNetwork(keras.Model):
 
     network_name: ClassVar[str]
     body: keras.Model
+    quantization: ClassVar[Quantization] = Quantization.STATIC
+    temperature = 1.0
 
     def __init__(self, classes: ClassesLike, size: tuple[int, int], name: str | None, depth: str = "unused") -> None:
         # Depth keeps float32 until it is normalised.
         super().__init__(name=name, autocast=False)
         working_size = Size(*size).within_limit()
-        if min(working_size) < SMALLEST_SIDE:
-            raise InputError(f"The working size needs sides of {SMALLEST_SIDE} or more; got {working_size}.")
-        self.info = ModelInfo(self.network_name, Classes.of(classes), working_size, depth)
+        if min(working_size) < MIN_SIDE:
+            raise InputError(f"The working size needs sides of {MIN_SIDE} or more; got {working_size}.")
+        self.info = ModelInfo(self.network_name, Classes.of(classes), working_size, DepthUse(depth))
         self.trained_on = fingerprints.stack([])
         """The fingerprints of the frames that it has trained on."""
 
@@ -231,9 +240,16 @@ class SegmentationNetwork(keras.Model):
         # Across machines, `fit` averages each result along its first axis, which a scalar lacks.
         return {name: ops.expand_dims(value, 0) for name, value in results.items()} if replicas > local else results
 
+    def valid_size(self, width: float, height: float) -> Size:
+        return Size(*(max(MIN_SIDE, round(side)) for side in (width, height)))
+
+    def float_layers(self) -> list[keras.Layer]:
+        kinds = (layers.WaveletFusion, layers.DWTBlock, layers.NSCTPooling)
+        return [layer for layer in self.body.layers if isinstance(layer, kinds)]
+
     def scaled_size(self, scale: float) -> Size:
         """Return the working size nearest to this multiple of its own."""
-        return Size(*(max(SMALLEST_SIDE, round(side * scale)) for side in self.size))
+        return Size(*(max(MIN_SIDE, round(side * scale)) for side in self.size))
 
     def clone(self, size: tuple[int, int] | None = None) -> Self:
         """Return an uncompiled float32 network with the same weights, and with another working `size` if given."""

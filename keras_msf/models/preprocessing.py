@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_msf.frames.depth import FARTHEST_METRES
-from keras_msf.frames.frame import Size
+from keras_msf.core.depth import MAX_METRES
+from keras_msf.core.frame import Size
 from keras_msf.layers.base import Tensor
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
@@ -29,7 +29,7 @@ def clean_depth(depth: Tensor, size: Size) -> Tensor:
     """Return float32 metres [B, height, width, 1], with 0 for every kind of missing value."""
     metres = resize(ops.cast(depth, "float32")[..., None], size.height, size.width, "nearest")
     # NaN fails both comparisons.
-    return ops.where(ops.logical_and(metres > 0, metres < FARTHEST_METRES), metres, 0.0)
+    return ops.where(ops.logical_and(metres > 0, metres < MAX_METRES), metres, 0.0)
 
 
 def normalise_depth(metres: Tensor) -> Tensor:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.data.records import Records
-from keras_msf.frames.classes import VOID
-from keras_msf.frames.drawing import classes_in
-from keras_msf.frames.frame import Array, Frame, Size, resize_nearest
-from keras_msf.frames.model_info import ModelInfo
-from keras_msf.frames.scores import Confusion
+from keras_msf.core.classes import VOID
+from keras_msf.core.frame import Array, Frame, Size, resize_nearest
+from keras_msf.core.model_info import ModelInfo
+from keras_msf.core.scores import Confusion
+from keras_msf.data.records.store import Records
+from keras_msf.imaging.drawing import classes_in
 from keras_msf.reports import page
 
 _WORST_FRAMES = 10

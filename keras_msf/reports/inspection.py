@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf import progress
-from keras_msf.data.manifest import PAGE_NAME
-from keras_msf.data.records import Records
-from keras_msf.frames import drawing
-from keras_msf.frames.classes import VOID, Classes
-from keras_msf.frames.drawing import classes_in
-from keras_msf.frames.frame import Array, Frame
+from keras_msf.core import progress
+from keras_msf.core.classes import VOID, Classes
+from keras_msf.core.frame import Array, Frame
+from keras_msf.data.records.manifest import PAGE_NAME
+from keras_msf.data.records.store import Records
+from keras_msf.imaging import drawing
+from keras_msf.imaging.drawing import classes_in
 from keras_msf.reports import page
 from keras_msf.reports.statistics import DEPTH_EDGES, SplitStatistics
 
 _SPREAD_FRAMES = 4
-_MOST_FRAMES_FOR_CLASSES = 24
+_MAX_FRAMES_FOR_CLASSES = 24
 # Less than this cannot be seen in a small picture.
 _VISIBLE_SHARE = 0.005
 _STEPS_PER_BAR = 5
@@ -55,7 +55,7 @@ def inspect(records: Records, out: str | os.PathLike[str] | None = None) -> Path
         spread = set(np.linspace(0, total - 1, _SPREAD_FRAMES).round().tolist())
         for index, frame in enumerate(progress.track(records.frames(split), f"Reading {split}", total)):
             visible = splits[split].add(frame)[:VOID] >= _VISIBLE_SHARE * frame.labels.size
-            if index in spread or ((visible & unshown).any() and extra < _MOST_FRAMES_FOR_CLASSES):
+            if index in spread or ((visible & unshown).any() and extra < _MAX_FRAMES_FOR_CLASSES):
                 examples.append(_example(frame, split, records.classes))
                 extra += index not in spread
                 unshown &= ~visible

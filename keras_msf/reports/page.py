@@ -8,12 +8,12 @@ import cv2
 import jinja2
 import numpy as np
 
-from keras_msf import storage
-from keras_msf.frames import drawing
-from keras_msf.frames.classes import VOID, Classes
-from keras_msf.frames.encoding import encode_jpeg
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Array, Frame, Size, resize_nearest
+from keras_msf.core import storage
+from keras_msf.core.classes import VOID, Classes
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Frame, Size, resize_nearest
+from keras_msf.imaging import drawing
+from keras_msf.imaging.encoding import encode_jpeg
 
 _LONGEST_SIDE = 480
 

@@ -4,12 +4,12 @@ from collections import Counter
 
 import numpy as np
 
-from keras_msf.frames.classes import VOID
-from keras_msf.frames.depth import FARTHEST_METRES
-from keras_msf.frames.frame import Array, Frame, Size
+from keras_msf.core.classes import VOID
+from keras_msf.core.depth import MAX_METRES
+from keras_msf.core.frame import Array, Frame, Size
 
 # Steps of 1.2%, from 1 cm.
-DEPTH_EDGES = np.geomspace(0.01, FARTHEST_METRES, 1001)
+DEPTH_EDGES = np.geomspace(0.01, MAX_METRES, 1001)
 
 
 class SplitStatistics:

@@ -16,21 +16,22 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from keras_msf import progress, storage
-from keras_msf.data.augmentation import Augmentation
-from keras_msf.data.batches import Batches, Pair
-from keras_msf.data.records import Records
-from keras_msf.frames.errors import InputError, check_choice
-from keras_msf.frames.frame import Array, resize_nearest, resize_smooth
-from keras_msf.models.msfnet_dino import DinoNetwork
-from keras_msf.threads import cores
+from keras_msf.core import progress, storage
+from keras_msf.core.errors import InputError, check_choice
+from keras_msf.core.frame import Array, resize_nearest, resize_smooth
+from keras_msf.core.logs import logger
+from keras_msf.core.threads import cores
+from keras_msf.data.pipeline.augmentation import Augmentation
+from keras_msf.data.pipeline.batches import Batches, Pair
+from keras_msf.data.records.store import Records
+from keras_msf.models.networks.msfnet_vit import ViTNetwork
 from keras_msf.training.frozen_encoder import make_encoder
 
 FORMAT_VERSION = 1
 DESCRIPTION = "features.json"
 VIEW_AUGMENTATION = Augmentation(scale=(0.85, 1.5), colour=0.3, poor_light=0.2)
 _GIGABYTE = 1e9
-_MOST_WORKERS = 8
+_MAX_WORKERS = 8
 _NEEDED_FILES = ("val.npy", "train-0.npy")
 _VIEW_FILES = ("val.npy", "train-[0-9]*.npy")
 
@@ -39,7 +40,7 @@ class CacheTooLargeError(InputError):
     """Not even one view of each frame fits."""
 
 
-def _row_type(model: DinoNetwork, split: str = "train") -> np.dtype[Any]:
+def _row_type(model: ViTNetwork, split: str = "train") -> np.dtype[Any]:
     """Val has finer tokens and colours, so that its score is the saved model's."""
     tokens, plane = tuple(model.encoder.output.shape[1:]), model.logits_size[::-1]
     return np.dtype(
@@ -87,7 +88,7 @@ class FeatureCache:
         return self.batches(split, *arguments, **options).as_tf_dataset()
 
 
-def _make_row(model: DinoNetwork, encode: Callable[[Array], Array], split: str, mirror: bool, batch: Pair) -> Array:
+def _make_row(model: ViTNetwork, encode: Callable[[Array], Array], split: str, mirror: bool, batch: Pair) -> Array:
     inputs, labels = batch
     planes = {name: plane[0, :, :: -1 if mirror else 1].copy() for name, plane in {**inputs, "labels": labels}.items()}
     row = np.zeros((), _row_type(model, split))
@@ -100,17 +101,17 @@ def _make_row(model: DinoNetwork, encode: Callable[[Array], Array], split: str, 
     return row
 
 
-def _view(model: DinoNetwork, frames: Batches) -> Iterator[Pair]:
+def _view(model: ViTNetwork, frames: Batches) -> Iterator[Pair]:
     if frames.split == "train":
         return map(frames.at, range(len(frames)))
     shrunk = ((model.shrink(frame), frame.labels) for frame in frames.records.frames(frames.split))
     return (({name: plane[None] for name, plane in inputs.items()}, labels[None]) for inputs, labels in shrunk)
 
 
-def _write_views(model: DinoNetwork, views: dict[Path, tuple[Batches, bool]], deadline: float) -> None:
+def _write_views(model: ViTNetwork, views: dict[Path, tuple[Batches, bool]], deadline: float) -> None:
     """Write each file from its frames, mirrored or not. Begin no extra view that would end after the deadline."""
     encoders = {split: make_encoder(model, split == "val") for split in sorted({b.split for b, _ in views.values()})}
-    total, workers = sum(len(frames) for frames, _ in views.values()), min(cores(), _MOST_WORKERS)
+    total, workers = sum(len(frames) for frames, _ in views.values()), min(cores(), _MAX_WORKERS)
     with ThreadPoolExecutor(workers) as pool, progress.bar("Caching features", total, unit="frame") as bar:
         last_view_seconds = 0.0
         for path, (frames, mirror) in views.items():
@@ -129,14 +130,14 @@ def _write_views(model: DinoNetwork, views: dict[Path, tuple[Batches, bool]], de
             last_view_seconds = time.monotonic() - started
 
 
-def _describe(model: DinoNetwork, records: Records, augmentation: Augmentation, seed: int) -> dict[str, Any]:
+def _describe(model: ViTNetwork, records: Records, augmentation: Augmentation, seed: int) -> dict[str, Any]:
     digest = hashlib.sha256(repr((_row_type(model), model.size, asdict(augmentation), seed, records.splits)).encode())
     for weights in model.encoder.get_weights():
         digest.update(weights.tobytes())
     return {"format_version": FORMAT_VERSION, "records": records.manifest.fingerprint, "recipe": digest.hexdigest()}
 
 
-def _affordable_views(model: DinoNetwork, records: Records, folder: Path, max_gigabytes: float) -> int:
+def _affordable_views(model: ViTNetwork, records: Records, folder: Path, max_gigabytes: float) -> int:
     held = sum(path.stat().st_size for pattern in _VIEW_FILES for path in folder.glob(pattern))
     # A fifth of the disk's free space is left for the run.
     room = min(max_gigabytes * _GIGABYTE, 0.8 * (shutil.disk_usage(folder).free + held))
@@ -149,7 +150,7 @@ def _affordable_views(model: DinoNetwork, records: Records, folder: Path, max_gi
 
 
 def cache_features(
-    model: DinoNetwork,
+    model: ViTNetwork,
     records: Records,
     folder: str | os.PathLike[str],
     views: int = 8,
@@ -164,7 +165,7 @@ def cache_features(
     are fewer views where `max_gigabytes`, `seconds` or the disk requires it. The same call again reuses the folder.
     """
     deadline = time.monotonic() + seconds
-    if not isinstance(model, DinoNetwork):
+    if not isinstance(model, ViTNetwork):
         raise InputError("Only MSFNetFast and MSFNetLarge have a frozen encoder whose features can be cached.")
     if views < 1 or not max_gigabytes >= 0:
         raise InputError(f"A cache needs 1 view or more, and a size of 0 or more; got {views} and {max_gigabytes}.")
@@ -180,7 +181,7 @@ def cache_features(
         description = _describe(model, records, augmentation, seed)
         same = (cache / DESCRIPTION).exists() and storage.read_json(cache / DESCRIPTION, FORMAT_VERSION) == description
         if not same and (cache / "val.npy").exists():
-            progress.say(f"{cache} holds features of other records or settings. Replacing them.")
+            logger.info(f"{cache} holds features of other records or settings. Replacing them.")
         kept = {"val.npy", *(f"train-{view}.npy" for view in range(min(affordable, 10_000)))} if same else set()
         if (cache / "val.npy").exists() and np.load(cache / "val.npy", mmap_mode="r").dtype != _row_type(model, "val"):
             kept.discard("val.npy")

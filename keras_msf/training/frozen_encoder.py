@@ -5,13 +5,13 @@ from collections.abc import Callable
 
 import keras
 
-from keras_msf.frames.frame import Array
-from keras_msf.models.msfnet_dino import DinoNetwork
+from keras_msf.core.frame import Array
+from keras_msf.models.networks.msfnet_vit import ViTNetwork
 from keras_msf.models.preprocessing import normalise_rgb
 from keras_msf.training.precision import gpu_capability
 
 
-def make_encoder(model: DinoNetwork, exact: bool) -> Callable[[Array], Array]:
+def make_encoder(model: ViTNetwork, exact: bool) -> Callable[[Array], Array]:
     """Return a function from a frame of the working size to its tokens, for any number of threads to call.
 
     Unless it must be `exact`, on a CPU it runs on int8 LiteRT, which is twice as fast as TensorFlow and gives the
@@ -29,7 +29,7 @@ def make_encoder(model: DinoNetwork, exact: bool) -> Callable[[Array], Array]:
     return run
 
 
-def _on_litert(model: DinoNetwork) -> Callable[[Array], Array]:
+def _on_litert(model: ViTNetwork) -> Callable[[Array], Array]:
     import tensorflow as tf
     from ai_edge_litert.interpreter import Interpreter
 

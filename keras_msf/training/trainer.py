@@ -10,29 +10,31 @@ from typing import Any
 
 import keras
 
-from keras_msf import progress, runs, storage
-from keras_msf.data.augmentation import Augmentation
-from keras_msf.data.batches import Batches
-from keras_msf.data.records import Records
-from keras_msf.frames.errors import InputError, check_choice
+from keras_msf.core import progress, runs, storage
+from keras_msf.core.errors import InputError, check_choice
+from keras_msf.core.logs import logger
+from keras_msf.data.pipeline.augmentation import Augmentation
+from keras_msf.data.pipeline.batches import Batches
+from keras_msf.data.records.store import Records
 from keras_msf.models import SegmentationNetwork
-from keras_msf.models.msfnet_dino import DinoNetwork
-from keras_msf.training import feature_cache, run_description
-from keras_msf.training.assembly import compiled_model
+from keras_msf.models.networks.msfnet_vit import ViTNetwork
+from keras_msf.models.trained_frames import load_model
+from keras_msf.training import feature_cache
 from keras_msf.training.feature_cache import CacheTooLargeError, FeatureCache, cache_features
 from keras_msf.training.precision import POLICIES, gpu_capability, use_mixed_precision
-from keras_msf.training.recipes import Recipe, with_tuning_of
-from keras_msf.training.run import Run
+from keras_msf.training.recipes.assembly import compiled_model
+from keras_msf.training.recipes.table import Recipe, with_tuning_of
+from keras_msf.training.run import description as run_description
+from keras_msf.training.run.callback import Run
 from keras_msf.training.schedule import BudgetSchedule
-from keras_msf.training.stored_models import load_model
 
 # Cached steps are so quick that saving after every few would take most of the time.
-_LEAST_CACHED_STEPS = 60
+_MIN_CACHED_STEPS = 60
 # So are a GPU's, but a run should still have ten models to choose from.
-_MOST_STEPS_BETWEEN_VALIDATIONS, _LEAST_VALIDATIONS, _GPU_STEPS_A_SECOND = 2000, 10, 10
+_MAX_STEPS_BETWEEN_VALIDATIONS, _MIN_VALIDATIONS, _GPU_STEPS_A_SECOND = 2000, 10, 10
 _GPU_KEPT_GIGABYTES = 2.0
 # Of a time limit.
-_CACHING_SHARE, _MOST_PREPARING_SHARE = 0.35, 0.7
+_CACHING_SHARE, _MAX_PREPARING_SHARE = 0.35, 0.7
 # By name, since each back end has its own classes.
 _PEER_FAILURES = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
 
@@ -54,7 +56,7 @@ class _Progress(keras.callbacks.Callback):
         row = self._run.state.history[-1]
         best = " (best)" if self._run.is_best else ""
         score = f", validation mIoU {row['val_miou']:.1%}{best}" if "val_miou" in row else ""
-        progress.say(f"Epoch {row['epoch']}: loss {row['loss']:.3f}{score}")
+        logger.info(f"Epoch {row['epoch']}: loss {row['loss']:.3f}{score}")
 
     def on_train_end(self, logs: Any = None) -> None:
         self._bar.close()
@@ -71,7 +73,7 @@ def _set_precision(precision: str) -> str:
 def _cached_features(
     recipe: Recipe, model: SegmentationNetwork, records: Records, folder: Path, resuming: bool
 ) -> FeatureCache | None:
-    if not (recipe.views and isinstance(model, DinoNetwork)):
+    if not (recipe.views and isinstance(model, ViTNetwork)):
         return None
     seconds = math.inf
     if recipe.time_limit:
@@ -82,11 +84,11 @@ def _cached_features(
             model, records, folder, recipe.views, recipe.cache_gigabytes, seed=recipe.seed, seconds=seconds
         )
     except CacheTooLargeError as error:
-        progress.say(f"{error} The encoder will run in every step instead, which is slower.")
+        logger.info(f"{error} The encoder will run in every step instead, which is slower.")
         return None
     if features.views < recipe.views:
         loss = ", so colour frames are not augmented. --views 0 augments them, slowly" if features.views == 1 else ""
-        progress.say(f"There is room and time for {features.views} of the {recipe.views} views{loss}.")
+        logger.info(f"There is room and time for {features.views} of the {recipe.views} views{loss}.")
     return features
 
 
@@ -103,8 +105,8 @@ def recipe_batches(recipe: Recipe, source: FeatureCache | Records, batch_size: i
 
 def passes_between_validations(epoch_steps: int, schedule: BudgetSchedule, cached: bool, has_gpu: bool) -> int:
     all_steps = min(schedule.steps or math.inf, (schedule.seconds or math.inf) * _GPU_STEPS_A_SECOND)
-    on_gpu = int(min(_MOST_STEPS_BETWEEN_VALIDATIONS, all_steps / _LEAST_VALIDATIONS) / epoch_steps)
-    return max(1, math.ceil(_LEAST_CACHED_STEPS / epoch_steps) * cached, on_gpu * has_gpu)
+    on_gpu = int(min(_MAX_STEPS_BETWEEN_VALIDATIONS, all_steps / _MIN_VALIDATIONS) / epoch_steps)
+    return max(1, math.ceil(_MIN_CACHED_STEPS / epoch_steps) * cached, on_gpu * has_gpu)
 
 
 def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
@@ -121,7 +123,7 @@ def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
         model = load_model(run.folder / runs.CHECKPOINT) if run.state.steps else compiled_model(recipe, records)
     features = _cached_features(recipe, model, records, cache, resuming=bool(run.state.steps))
     preparation = time.monotonic() - started
-    if features and not run.state.steps and preparation > _MOST_PREPARING_SHARE * (recipe.time_limit or math.inf):
+    if features and not run.state.steps and preparation > _MAX_PREPARING_SHARE * (recipe.time_limit or math.inf):
         raise InputError(
             f"Caching features took {preparation:.0f} s, which leaves too little of --time-limit to train. "
             "They are kept: repeat the command, or give a longer limit."
@@ -135,7 +137,7 @@ def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
     arguments["callbacks"].append(_Progress(run, schedule))
     action = f"Resuming at step {run.state.steps}:" if run.state.steps else "Training"
     place = f" on {cluster.replicas} devices" * (cluster.replicas > 1)
-    progress.say(f"{action} {recipe.model} at {recipe.size} in {policy}{place}. The first step compiles, and is slow.")
+    logger.info(f"{action} {recipe.model} at {recipe.size} in {policy}{place}. The first step compiles, and is slow.")
     # The schedule stops it.
     model.fit(**arguments, epochs=sys.maxsize, verbose=0)
 
@@ -166,7 +168,7 @@ def train(records: Records, folder: Path, recipe: Recipe, cache: Path | None = N
             recipe = with_tuning_of(recipe, run.earlier["recipe"]) if run.earlier else recipe
             run.recipe = asdict(recipe)
             if _has_finished(run, recipe):
-                progress.say(f"{folder} has already finished.")
+                logger.info(f"{folder} has already finished.")
             else:
                 _fit(recipe, run, cache or folder / runs.FEATURES)
             if run.cluster.is_chief:

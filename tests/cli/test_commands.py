@@ -9,7 +9,7 @@ from PIL import Image, PngImagePlugin
 
 import keras_msf
 from keras_msf.cli.arguments import parse_seconds
-from keras_msf.cli.datasets import records_name
+from keras_msf.cli.prepare import records_name
 from tests.support import ROOT, cli, msf, python, save, shared
 from tests.tiny import Tiny
 

@@ -14,15 +14,15 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 import keras_msf as msf
 from benchmarks.deployment import outside_xnnpack
+from keras_msf.core.frame import Size
 from keras_msf.data.rooms import render_room
 from keras_msf.export import directory, exporter, verification
 from keras_msf.export.tflite import TFLiteWriter
-from keras_msf.frames.encoding import encode_png
-from keras_msf.frames.frame import Size
-from keras_msf.inference.backends.keras_model import KerasBackend
-from keras_msf.inference.backends.saved_model import SavedModelBackend
-from keras_msf.inference.graph_check import check_operations
+from keras_msf.imaging.encoding import encode_png
 from keras_msf.layers import ConvBlock
+from keras_msf.runtime.backends.graph_check import check_operations
+from keras_msf.runtime.backends.keras_model import KerasBackend
+from keras_msf.runtime.backends.saved_model import SavedModelBackend
 from tests.support import perturb, random_frames
 from tests.tiny import Tiny
 

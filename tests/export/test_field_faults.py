@@ -10,11 +10,11 @@ import tensorflow as tf
 from PIL import Image
 
 import keras_msf as msf
-from keras_msf import storage
-from keras_msf.frames import decoding
-from keras_msf.frames.encoding import encode_png
-from keras_msf.inference.backends.saved_model import SavedModelBackend
+from keras_msf.core import storage
+from keras_msf.imaging import decoding
+from keras_msf.imaging.encoding import encode_png
 from keras_msf.models import network
+from keras_msf.runtime.backends.saved_model import SavedModelBackend
 from tests.support import perturb, python
 from tests.tiny import Tiny
 
@@ -133,7 +133,7 @@ def test_a_failed_write_is_a_message_and_leaves_nothing(tmp_path):
 
 HUGE = """
 import numpy as np, keras_msf as msf
-from keras_msf.inference.timing import peak_megabytes
+from keras_msf.evaluation.bench import peak_megabytes
 segmenter, frame = msf.Segmenter(msf.RTSegNet(40, (64, 48), weights=None)), np.zeros((4000, 6000, 3), "uint8")
 assert segmenter(frame).labels.shape == segmenter.averaged(True, [1])(frame).labels.shape == (4000, 6000)
 print(peak_megabytes())

@@ -5,7 +5,7 @@ import tensorflow as tf
 from keras_msf import layers
 from keras_msf.layers.contourlet import filter_channels
 from keras_msf.layers.contourlet_filters import directional_filters
-from keras_msf.models.resnet import max_pool
+from keras_msf.models.backbones.resnet import max_pool
 from tests.support import noise, shared
 
 

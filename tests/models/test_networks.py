@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 
 import keras_msf as msf
-from keras_msf.models import NETWORKS, dinov2
+from keras_msf.models import NETWORKS
+from keras_msf.models.backbones import vit as dinov2
 from tests.support import assert_same_logits, perturb, python, random_frames
 
 NAMES = ["wall", "floor", "chair"]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import keras_msf as msf
-from keras_msf.inference.server import Server
+from keras_msf.serving.server import Server
 from tests.support import cli, history
 
 NETWORKS = ["msfnet-fast", "msfnet-large", "msfnet", "rt-segnet", "segnet"]

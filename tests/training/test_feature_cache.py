@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 import keras_msf as msf
 from keras_msf.cli import allocator
 from keras_msf.cli.main import app
-from keras_msf.frames.frame import resize_nearest
+from keras_msf.core.frame import resize_nearest
 from keras_msf.training import feature_cache, trainer
-from keras_msf.training.recipes import choose_recipe
+from keras_msf.training.recipes.table import choose_recipe
 from tests.support import perturb
 
 SIZE = (56, 42)

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 import keras_msf as msf
-from keras_msf.models import NETWORKS, dinov2
+from keras_msf.models import NETWORKS
+from keras_msf.models.backbones import vit as dinov2
 from tests.support import random_frames
 
 

@@ -4,10 +4,10 @@ import keras
 import pytest
 
 import keras_msf as msf
-from keras_msf.frames.frame import Size
-from keras_msf.training.assembly import make_optimizer
+from keras_msf.core.frame import Size
 from keras_msf.training.precision import policy_for
-from keras_msf.training.recipes import choose_recipe, default_model, with_tuning_of
+from keras_msf.training.recipes.assembly import make_optimizer
+from keras_msf.training.recipes.table import choose_recipe, default_model, with_tuning_of
 
 VGA = Size(640, 480)
 

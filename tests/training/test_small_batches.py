@@ -6,7 +6,7 @@ import pytest
 
 import keras_msf as msf
 from keras_msf.layers.normalisation import Norm
-from keras_msf.training.assembly import make_optimizer
+from keras_msf.training.recipes.assembly import make_optimizer
 from tests.support import noise
 from tests.tiny import RECIPE, Tiny
 

@@ -10,11 +10,11 @@ from filelock import FileLock
 
 import keras_msf as msf
 from keras_msf import models
-from keras_msf.frames.frame import Size
+from keras_msf.core.frame import Size
 from keras_msf.training import trainer
-from keras_msf.training.assembly import make_optimizer
-from keras_msf.training.recipes import choose_recipe
-from keras_msf.training.run_folder import RunFolder
+from keras_msf.training.recipes.assembly import make_optimizer
+from keras_msf.training.recipes.table import choose_recipe
+from keras_msf.training.run.directory import RunFolder
 from tests.support import history, python
 from tests.tiny import RECIPE, Tiny
 

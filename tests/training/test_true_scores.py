@@ -13,8 +13,8 @@ from PIL import Image
 
 import keras_msf as msf
 from keras_msf import models
-from keras_msf.frames.scores import Confusion
-from keras_msf.inference.server import Server
+from keras_msf.core.scores import Confusion
+from keras_msf.serving.server import Server
 from keras_msf.training import trainer
 from tests.support import cli, history, save, write
 from tests.tiny import RECIPE, Tiny

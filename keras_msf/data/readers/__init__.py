@@ -6,21 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_msf.data.manifest import LOCK_NAME
+from keras_msf.core.errors import InputError, check_choice
 from keras_msf.data.readers import camvid, cityscapes, coco, described, kitti, labelme, nyuv2, plain, sunrgbd, voc
-from keras_msf.data.relabelling import settle_unlabelled
-from keras_msf.data.sample import Choices, Source
-from keras_msf.frames.errors import InputError, check_choice
-from keras_msf.frames.folders import entries
+from keras_msf.data.readers.relabelling import settle_unlabelled
+from keras_msf.data.records.manifest import LOCK_NAME
+from keras_msf.data.sample import ReaderOptions, Source
+from keras_msf.imaging.folders import entries
 
 DEPTH_KINDS = ("raw", "filled", "none")
-_MOST_WRAPPERS = 3
+_MAX_WRAPPERS = 3
 _BESIDE = re.compile(r".*\.(zip|tar|gz|tgz|xz|7z|rar)|(readme|licen[cs]e).*|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
 class _Layout(NamedTuple):
     recognises: Callable[[Path], bool]
-    read: Callable[[Path, Choices], Source]
+    read: Callable[[Path, ReaderOptions], Source]
     class_sets: tuple[int, ...] = ()
     has_depth_kinds: bool = False
 
@@ -59,7 +59,7 @@ def _recognise(src: Path) -> tuple[_Layout, Path]:
         return _BY_SUFFIX[src.suffix.lower()], src
     roots = [src]
     # An archive often unpacks into one more folder.
-    while len(roots) <= _MOST_WRAPPERS and len(inside := _contents(roots[-1])) == 1 and inside[0].is_dir():
+    while len(roots) <= _MAX_WRAPPERS and len(inside := _contents(roots[-1])) == 1 and inside[0].is_dir():
         roots += inside
     for layouts, places in ((_BY_FOLDER_NAMES, roots), (_BY_CONTENT, roots[::-1])):
         for root in places:
@@ -73,7 +73,7 @@ def _recognise(src: Path) -> tuple[_Layout, Path]:
     )
 
 
-def read_source(src: Path, choices: Choices) -> Source:
+def read_source(src: Path, choices: ReaderOptions) -> Source:
     layout, root = _recognise(src)
     if choices.classes not in (None, *layout.class_sets):
         raise InputError(

@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from keras_msf.data.label_table import LabelTable, counted_from
-from keras_msf.data.pairing import pair, photos, planes
-from keras_msf.data.sample import SPLITS, Choices, Sample, Source
-from keras_msf.data.text_lists import colour_table, make_classes, parse_colour, read_lines, read_text
-from keras_msf.frames.classes import VOID, Classes, Colour
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import child, folder_in
-from keras_msf.frames.frame import Array
+from keras_msf.core.classes import VOID, Classes, Colour
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array
+from keras_msf.data.readers.label_table import LabelTable, counted_from
+from keras_msf.data.readers.pairing import pair, photos, planes
+from keras_msf.data.readers.text_lists import colour_table, make_classes, parse_colour, read_lines, read_text
+from keras_msf.data.sample import SPLITS, ReaderOptions, Sample, Source
+from keras_msf.imaging.folders import child, folder_in
 
 # Each class's colour, and the original classes that it joins.
 _GROUPS = {
@@ -37,7 +37,7 @@ def recognises_segnet(root: Path) -> bool:
     return any((root / f"{split}annot").is_dir() for split in SPLITS)
 
 
-def read_segnet(root: Path, _: Choices) -> Source:
+def read_segnet(root: Path, _: ReaderOptions) -> Source:
     if (class_file := child(root, "classes.txt")) and "sky" not in read_text(class_file).lower():
         raise InputError(f"{root} looks like CamVid, but {class_file} differs. Describe it in a YAML file.")
     table = LabelTable(counted_from(0, len(CLASSES), void=11), "SegNet's masks hold 0 to 10, and 11 for void.")
@@ -70,7 +70,7 @@ def recognises_original(root: Path) -> bool:
     return folder_in(root, _STILLS, _MASKS) is not None
 
 
-def read_original(root: Path, choices: Choices) -> Source:
+def read_original(root: Path, choices: ReaderOptions) -> Source:
     stills, masks, colour_list = folder_in(root, _STILLS), folder_in(root, _MASKS), child(root, _COLOUR_LIST)
     if not (stills and masks and colour_list):
         raise InputError(f"CamVid is three downloads. Put {_STILLS}/, {_MASKS}/ and {_COLOUR_LIST} in {root}.")

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL, LABELS
-from keras_msf.data.label_table import LabelTable, counted_from
-from keras_msf.data.pairing import Files, pair, photos, planes
+from keras_msf.core.classes import VOID
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array
+from keras_msf.core.logs import logger
+from keras_msf.data.readers.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL, LABELS
 from keras_msf.data.readers.json_files import expecting, read_json
-from keras_msf.data.sample import SPLITS, Choices, Sample, Source
-from keras_msf.frames import decoding
-from keras_msf.frames.classes import VOID
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import folder_in, subfolders
-from keras_msf.frames.frame import Array
-from keras_msf.progress import say
+from keras_msf.data.readers.label_table import LabelTable, counted_from
+from keras_msf.data.readers.pairing import Files, pair, photos, planes
+from keras_msf.data.sample import SPLITS, ReaderOptions, Sample, Source
+from keras_msf.imaging import decoding
+from keras_msf.imaging.folders import folder_in, subfolders
 
 _LABEL_IDS = 34
 # Beyond this, a fraction of a pixel of disparity is tens of metres.
@@ -85,14 +85,14 @@ def recognises(root: Path) -> bool:
     return bool(_package(root, "leftImg8bit") or _package(root, "gtFine"))
 
 
-def read(root: Path, choices: Choices) -> Source:
+def read(root: Path, choices: ReaderOptions) -> Source:
     images, truth = _package(root, "leftImg8bit"), _package(root, "gtFine")
     if not (images and truth):
         raise InputError(f"Cityscapes needs two downloads, leftImg8bit and gtFine. Unpack both in {root}.")
     splits: dict[str, list[Sample]] = {}
     for split in (split for split in SPLITS if (images / split).is_dir() or (truth / split).is_dir()):
         if split == "test" and _is_withheld(truth / split):
-            say("Cityscapes withholds its test labels, so that split is left out.")
+            logger.info("Cityscapes withholds its test labels, so that split is left out.")
             continue
         instances = planes(truth / split, read_instances, nested=True).without_ending("_gtFine_instanceIds")
         samples = pair(

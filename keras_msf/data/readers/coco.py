@@ -6,7 +6,9 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from keras_msf.data.pairing import add_depth
+from keras_msf.core.classes import VOID
+from keras_msf.core.errors import InputError, refuse_all
+from keras_msf.core.frame import Array, Size
 from keras_msf.data.readers import coco_masks
 from keras_msf.data.readers.coco_images import ImageIndex, split_in
 from keras_msf.data.readers.json_files import (
@@ -19,14 +21,12 @@ from keras_msf.data.readers.json_files import (
     json_files,
     read_json,
 )
-from keras_msf.data.sample import SPLITS, Choices, Part, Sample, Shapes, Source
-from keras_msf.data.splitting import read_splits
-from keras_msf.data.text_lists import make_classes
-from keras_msf.frames.classes import VOID
-from keras_msf.frames.decoding import Photo
-from keras_msf.frames.errors import InputError, refuse_all
-from keras_msf.frames.folders import ALL_LEVELS, frame_name, natural_order, relative_name
-from keras_msf.frames.frame import Array, Size
+from keras_msf.data.readers.pairing import add_depth
+from keras_msf.data.readers.splitting import read_splits
+from keras_msf.data.readers.text_lists import make_classes
+from keras_msf.data.sample import SPLITS, Part, ReaderOptions, Sample, Shapes, Source
+from keras_msf.imaging.decoding import Photo
+from keras_msf.imaging.folders import ALL_LEVELS, frame_name, natural_order, relative_name
 
 _KIND = "a COCO instances file"
 _OTHER_TASKS = re.compile(r"(captions|person_keypoints|image_info|panoptic|stuff)_")
@@ -111,7 +111,7 @@ def recognises(root: Path) -> bool:
     return bool(_annotation_files(root, LEVELS_TO_RECOGNISE))
 
 
-def read(src: Path, choices: Choices) -> Source:
+def read(src: Path, choices: ReaderOptions) -> Source:
     root = src
     if not src.is_dir():
         root = src.absolute().parent
@@ -141,7 +141,7 @@ def read(src: Path, choices: Choices) -> Source:
     return Source("coco", classes, splits, shapes=Shapes(0, is_drawn, blank=blank), ids_are_ours=True)
 
 
-def _divide(root: Path, frames: list[tuple[Path, Sample]], choices: Choices) -> dict[str, list[Sample]]:
+def _divide(root: Path, frames: list[tuple[Path, Sample]], choices: ReaderOptions) -> dict[str, list[Sample]]:
     """Each annotation file's name gives its frames' split. Where none does, split lists may."""
     split_of = {path: split_in(relative_name(path, root)) for path in {path for path, _ in frames}}
     # Each split may number its images from 0.

@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from keras_msf.data.pairing import file_part, missing
+from keras_msf.core.errors import InputError
+from keras_msf.data.readers.pairing import file_part, missing
+from keras_msf.data.readers.splitting import SPLIT_WORDS
 from keras_msf.data.sample import Part
-from keras_msf.data.splitting import SPLIT_WORDS
-from keras_msf.frames.decoding import IMAGE_SUFFIXES, Photo, read_photo
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import relative_name, walk
+from keras_msf.imaging.decoding import IMAGE_SUFFIXES, Photo, read_photo
+from keras_msf.imaging.folders import relative_name, walk
 
 _NOT_PHOTOS = frozenset({"depth", "label", "labels", "mask", "masks", "panoptic", "semantic", "segmentationclass"})
 

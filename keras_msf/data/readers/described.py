@@ -9,26 +9,26 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from keras_msf.data.pairing import Files, pair
+from keras_msf.core.depth import metres_per_unit
+from keras_msf.core.errors import InputError
 from keras_msf.data.readers.described_labels import read_labels
-from keras_msf.data.sample import SPLITS, Choices, Sample, Source
-from keras_msf.data.splitting import divide, read_splits
-from keras_msf.data.text_lists import Line, read_lines, read_text
-from keras_msf.frames import decoding
-from keras_msf.frames.depth import metres_per_unit
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import child, frame_name
-from keras_msf.frames.patterns import Pattern, find_files
+from keras_msf.data.readers.pairing import Files, pair
+from keras_msf.data.readers.splitting import divide, read_splits
+from keras_msf.data.readers.text_lists import Line, read_lines, read_text
+from keras_msf.data.sample import SPLITS, ReaderOptions, Sample, Source
+from keras_msf.imaging import decoding
+from keras_msf.imaging.folders import child, frame_name
+from keras_msf.imaging.patterns import Pattern, find_files
 
 FILE_NAME = "msf.yaml"
 EXAMPLE = "rgb: images\nlabels: masks/*_mask.png\nclasses: [background, cable]"
 _KEYS = ("rgb", "labels", "depth", "depth_unit", "classes", "ids", "colours", "void", *SPLITS)
-_MOST_BYTES = 1_000_000
+_MAX_BYTES = 1_000_000
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"it is over the limit of {_MOST_BYTES:,} bytes.")
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"it is over the limit of {_MAX_BYTES:,} bytes.")
     try:
         # The base loader builds nothing but text, lists and mappings, so a class called `no` or `010` keeps its name.
         fields = YAML(typ="base", pure=True).load(read_text(path))
@@ -73,7 +73,7 @@ def _split_lines(path: Path, split: str, value: Any, samples: dict[str, Sample])
     return lines
 
 
-def _read(path: Path, choices: Choices) -> Source:
+def _read(path: Path, choices: ReaderOptions) -> Source:
     fields = _parse(path)
     labels = read_labels(fields, path)
     keys = ["rgb", "labels", *["depth"] * ("depth" in fields)]
@@ -101,7 +101,7 @@ def recognises(root: Path) -> bool:
     return child(root, FILE_NAME, "msf.yml") is not None
 
 
-def read(src: Path, choices: Choices) -> Source:
+def read(src: Path, choices: ReaderOptions) -> Source:
     path = child(src, FILE_NAME, "msf.yml") or src
     try:
         return _read(path, choices)

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from keras_msf.data.class_lists import ClassList, read_classes
-from keras_msf.data.label_table import LabelTable
-from keras_msf.data.text_lists import make_classes, parse_colour
-from keras_msf.frames.classes import VOID, Classes, Colour
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import frame_name
+from keras_msf.core.classes import VOID, Classes, Colour
+from keras_msf.core.errors import InputError
+from keras_msf.data.readers.class_lists import ClassList, read_classes
+from keras_msf.data.readers.label_table import LabelTable
+from keras_msf.data.readers.text_lists import make_classes, parse_colour
+from keras_msf.imaging.folders import frame_name
 
 Value = TypeVar("Value", int, Colour)
 _FORMS = "`classes: [floor, wall]`, `ids: {floor: 1, wall: [2, 3]}` or `colours: {floor: [0, 0, 0], wall: [255, 0, 0]}`"

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import ALL_LEVELS, frame_name, walk
-from keras_msf.frames.frame import Array, Size
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Size
+from keras_msf.imaging.folders import ALL_LEVELS, frame_name, walk
 
 # Telling the layout should be quick, even if someone gives their whole home folder.
 LEVELS_TO_RECOGNISE = 3

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL
-from keras_msf.data.pairing import pair, photos, planes
+from keras_msf.core.frame import Array
 from keras_msf.data.readers import cityscapes
-from keras_msf.data.sample import Choices, Source
-from keras_msf.data.splitting import read_splits
-from keras_msf.frames.folders import folder_in
-from keras_msf.frames.frame import Array
+from keras_msf.data.readers.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL
+from keras_msf.data.readers.pairing import pair, photos, planes
+from keras_msf.data.readers.splitting import read_splits
+from keras_msf.data.sample import ReaderOptions, Source
+from keras_msf.imaging.folders import folder_in
 
 
 def _read_instances(path: Path) -> Array:
@@ -27,7 +27,7 @@ def recognises(root: Path) -> bool:
     return all((_training(root) / name).is_dir() for name in ("image_2", "semantic"))
 
 
-def read(root: Path, _: Choices) -> Source:
+def read(root: Path, _: ReaderOptions) -> Source:
     folder = _training(root)
     samples = pair(
         photos(folder / "image_2"),

@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from keras_msf.data.class_lists import read_names
-from keras_msf.data.pairing import add_depth, file_part, missing
+from keras_msf.core.classes import VOID, Classes
+from keras_msf.core.errors import InputError, refuse_all
+from keras_msf.core.frame import Array, Size
+from keras_msf.core.logs import logger, warn_about
+from keras_msf.data.readers.class_lists import read_names
 from keras_msf.data.readers.json_files import (
     LEVELS_TO_RECOGNISE,
     background_among,
@@ -24,16 +27,13 @@ from keras_msf.data.readers.json_files import (
     json_files,
     read_json,
 )
-from keras_msf.data.sample import Choices, Part, Sample, Shapes, Source
-from keras_msf.data.splitting import read_splits
-from keras_msf.data.text_lists import make_classes
-from keras_msf.frames import decoding
-from keras_msf.frames.classes import VOID, Classes
-from keras_msf.frames.decoding import IMAGE_SUFFIXES, Embedded, Photo
-from keras_msf.frames.errors import InputError, refuse_all
-from keras_msf.frames.folders import child, folder_in, frame_name, natural_order, relative_name, walk
-from keras_msf.frames.frame import Array, Size
-from keras_msf.progress import say, say_some
+from keras_msf.data.readers.pairing import add_depth, file_part, missing
+from keras_msf.data.readers.splitting import read_splits
+from keras_msf.data.readers.text_lists import make_classes
+from keras_msf.data.sample import Part, ReaderOptions, Sample, Shapes, Source
+from keras_msf.imaging import decoding
+from keras_msf.imaging.decoding import IMAGE_SUFFIXES, Embedded, Photo
+from keras_msf.imaging.folders import child, folder_in, frame_name, natural_order, relative_name, walk
 
 _KIND = "a LabelMe file"
 _BACKGROUND, _IGNORE = "_background_", "__ignore__"
@@ -151,7 +151,7 @@ def recognises(root: Path) -> bool:
     return any(has_keys(path, "shapes", "imagePath") for path in json_files(root, LEVELS_TO_RECOGNISE))
 
 
-def read(root: Path, choices: Choices) -> Source:
+def read(root: Path, choices: ReaderOptions) -> Source:
     images = _Photos(root)
     photos: dict[Path, Part[Photo]] = {}
     used_in: dict[str, Path] = {}
@@ -173,7 +173,7 @@ def read(root: Path, choices: Choices) -> Source:
     classes, id_of = _classes(root, class_file, used_in)
     top = Path(os.path.commonpath([path.parent.absolute() for path in photos] or [root]))
     if not class_file:
-        say(
+        logger.info(
             f"A new label can renumber the others in new records. To fix their ids, list them in {root / 'labels.txt'}."
         )
     background = id_of[_BACKGROUND]
@@ -184,7 +184,7 @@ def read(root: Path, choices: Choices) -> Source:
         names[path]: Sample(names[path], photo, Part(path, partial(_draw, path, photo, id_of, class_file, outside)))
         for path, photo in photos.items()
     }
-    say_some("images have no JSON file, and are left out", images.unlabelled())
+    warn_about("images have no JSON file, and are left out", images.unlabelled())
     mostly_strokes = 2 * sum(kinds[kind] for kind in _STROKES) > kinds.total()
     shapes = Shapes(background, is_drawn, mostly_strokes, frozenset(names[path] for path in blank))
     splits = read_splits(root, add_depth(root, samples, choices))

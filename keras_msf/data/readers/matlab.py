@@ -10,8 +10,8 @@ import h5py
 import numpy as np
 import scipy.io
 
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.frame import Array, Size
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Size
 
 _FAILURES = (OSError, ValueError, TypeError, LookupError, NotImplementedError, zlib.error, scipy.io.matlab.MatReadError)
 

@@ -4,17 +4,17 @@ import re
 from functools import partial
 from pathlib import Path
 
-from keras_msf.data.label_table import LabelTable, counted_from
-from keras_msf.data.pairing import pair, photos, planes
+from keras_msf.core.classes import VOID, Classes
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array
+from keras_msf.core.logs import logger
 from keras_msf.data.readers import matlab
-from keras_msf.data.sample import SPLITS, Choices, Part, Sample, Source
-from keras_msf.data.splitting import read_splits
-from keras_msf.frames.classes import VOID, Classes
-from keras_msf.frames.decoding import Photo, read_depth
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import child, folder_in, walk
-from keras_msf.frames.frame import Array
-from keras_msf.progress import say
+from keras_msf.data.readers.label_table import LabelTable, counted_from
+from keras_msf.data.readers.pairing import pair, photos, planes
+from keras_msf.data.readers.splitting import read_splits
+from keras_msf.data.sample import SPLITS, Part, ReaderOptions, Sample, Source
+from keras_msf.imaging.decoding import Photo, read_depth
+from keras_msf.imaging.folders import child, folder_in, walk
 
 CLASSES = Classes.of((
     "wall", "floor", "cabinet", "bed", "chair", "sofa", "table", "door", "window", "bookshelf",
@@ -61,7 +61,7 @@ def recognises_mat(root: Path) -> bool:
     return child(root, _MAT) is not None
 
 
-def read_mat(src: Path, choices: Choices) -> Source:
+def read_mat(src: Path, choices: ReaderOptions) -> Source:
     mat = child(src, _MAT) or src
     frames = matlab.length(mat, "images")
     mapping = matlab.variable(_companion(mat, "classMapping40.mat"), "mapClass").tolist()
@@ -82,7 +82,7 @@ def read_mat(src: Path, choices: Choices) -> Source:
     split_file = _companion(mat, "splits.mat")
     numbers = {split: list(map(int, matlab.variable(split_file, f"{split}Ndxs").flat)) for split in ("train", "test")}
     if (listed := sum(map(len, numbers.values()))) != frames:
-        say(f"{mat} holds {frames:,} frames, and {split_file} lists {listed:,}. Only those in both are read.")
+        logger.info(f"{mat} holds {frames:,} frames, and {split_file} lists {listed:,}. Only those in both are read.")
     splits = {
         split: [sample(number) for number in listed if 1 <= number <= frames] for split, listed in numbers.items()
     }
@@ -128,7 +128,7 @@ def recognises_folders(root: Path) -> bool:
     return bool(_frame_folders(root))
 
 
-def read_folders(root: Path, choices: Choices) -> Source:
+def read_folders(root: Path, choices: ReaderOptions) -> Source:
     coarse = choices.classes == 13
     frames = {split: _read_folder(folder, coarse, choices.depth) for split, folder in _frame_folders(root).items()}
     splits = (

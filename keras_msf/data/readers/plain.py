@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from keras_msf.data.class_lists import read_classes
-from keras_msf.data.label_table import LabelTable
-from keras_msf.data.pairing import pair, photos, planes
-from keras_msf.data.sample import Choices, Source
-from keras_msf.data.splitting import read_splits
-from keras_msf.frames.decoding import IMAGE_SUFFIXES, read_depth
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import child, folder_in, subfolders, walk
-from keras_msf.progress import say_some
+from keras_msf.core.errors import InputError
+from keras_msf.core.logs import warn_about
+from keras_msf.data.readers.class_lists import read_classes
+from keras_msf.data.readers.label_table import LabelTable
+from keras_msf.data.readers.pairing import pair, photos, planes
+from keras_msf.data.readers.splitting import read_splits
+from keras_msf.data.sample import ReaderOptions, Source
+from keras_msf.imaging.decoding import IMAGE_SUFFIXES, read_depth
+from keras_msf.imaging.folders import child, folder_in, subfolders, walk
 
 
 def recognises(root: Path) -> bool:
@@ -21,7 +21,7 @@ def recognises(root: Path) -> bool:
     }
 
 
-def read(root: Path, choices: Choices) -> Source:
+def read(root: Path, choices: ReaderOptions) -> Source:
     if not (class_file := child(root, "classes.txt")):
         raise InputError(f"{root} has no classes.txt. Write one class name a line, starting with id 0.")
     classes, ids, if_absent, assumes_void = read_classes(class_file)
@@ -30,7 +30,7 @@ def read(root: Path, choices: Choices) -> Source:
     depth = folder_in(root, "depth") if choices.depth != "none" else None
     # Beside loose images, folders are more often drafts and backups than frames.
     nested = not any(path.suffix.lower() in IMAGE_SUFFIXES for path in walk(rgb, 0))
-    say_some(f"folders among the images of {rgb} are passed over", [] if nested else subfolders(rgb))
+    warn_about(f"folders among the images of {rgb} are passed over", [] if nested else subfolders(rgb))
     samples = pair(
         photos(rgb, nested), planes(labels, table.read, nested), planes(depth, read_depth, nested) if depth else None
     )

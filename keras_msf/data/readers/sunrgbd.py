@@ -5,17 +5,17 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from keras_msf.data.label_table import LabelTable, counted_from
-from keras_msf.data.pairing import file_part
+from keras_msf.core.classes import Classes
+from keras_msf.core.depth import INVALID_COUNT
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array
+from keras_msf.core.logs import warn_about
 from keras_msf.data.readers import matlab, nyuv2
-from keras_msf.data.sample import Choices, Part, Sample, Source
-from keras_msf.frames import decoding
-from keras_msf.frames.classes import Classes
-from keras_msf.frames.depth import INVALID_COUNT
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import child, folder_in, subfolders
-from keras_msf.frames.frame import Array
-from keras_msf.progress import say_some
+from keras_msf.data.readers.label_table import LabelTable, counted_from
+from keras_msf.data.readers.pairing import file_part
+from keras_msf.data.sample import Part, ReaderOptions, Sample, Source
+from keras_msf.imaging import decoding
+from keras_msf.imaging.folders import child, folder_in, subfolders
 
 CLASSES = Classes.of(nyuv2.CLASSES.names[:37])
 _CAMERAS = ("kv1", "kv2", "realsense", "xtion")
@@ -56,7 +56,7 @@ def recognises(root: Path) -> bool:
     return bool(named) or any((folder / "depth_bfx").is_dir() for folder in subfolders(root))
 
 
-def read(root: Path, choices: Choices) -> Source:
+def read(root: Path, choices: ReaderOptions) -> Source:
     label_file, metadata_file, split_file = (
         _toolbox_file(root, name)
         for name in ("Metadata/SUNRGBD2Dseg.mat", "Metadata/SUNRGBDMeta.mat", "traintestSUNRGBD/allsplit.mat")
@@ -85,5 +85,5 @@ def read(root: Path, choices: Choices) -> Source:
             file_part(scenes / scene / depth / str(depth_name), read_depth),
         )
         splits["train" if scene in train else "test"].append(sample)
-    say_some(f"scenes are not in {scenes} and are left out, so scores will not compare with published ones", absent)
+    warn_about(f"scenes are not in {scenes} and are left out, so scores will not compare with published ones", absent)
     return Source("sunrgbd", CLASSES, splits, depth_unit="mm")

@@ -5,17 +5,17 @@ from functools import partial
 from itertools import compress
 from pathlib import Path
 
-from keras_msf.data.class_lists import ClassList, read_classes
-from keras_msf.data.label_table import LabelTable
-from keras_msf.data.pairing import add_depth, pair, photos, planes
+from keras_msf.core.classes import VOID, Classes, Colour
+from keras_msf.core.errors import InputError
+from keras_msf.core.threads import map_on_cores
+from keras_msf.data.readers.class_lists import ClassList, read_classes
 from keras_msf.data.readers.json_files import background_among
-from keras_msf.data.sample import Choices, Sample, Shapes, Source
-from keras_msf.data.splitting import divide, find_lists
-from keras_msf.data.text_lists import colour_table, make_classes, parse_colour, read_lines
-from keras_msf.frames.classes import VOID, Classes, Colour
-from keras_msf.frames.errors import InputError
-from keras_msf.frames.folders import child, entries, folder_in
-from keras_msf.threads import map_on_cores
+from keras_msf.data.readers.label_table import LabelTable
+from keras_msf.data.readers.pairing import add_depth, pair, photos, planes
+from keras_msf.data.readers.splitting import divide, find_lists
+from keras_msf.data.readers.text_lists import colour_table, make_classes, parse_colour, read_lines
+from keras_msf.data.sample import ReaderOptions, Sample, Shapes, Source
+from keras_msf.imaging.folders import child, entries, folder_in
 
 _OFFICIAL_NAMES = (
     "background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow", "diningtable",
@@ -71,7 +71,7 @@ def recognises(root: Path) -> bool:
     return folder_in(root, *_MASK_FOLDERS) is not None
 
 
-def read(root: Path, choices: Choices) -> Source:
+def read(root: Path, choices: ReaderOptions) -> Source:
     masks, images = folder_in(root, *_MASK_FOLDERS) or root, folder_in(root, "JPEGImages", "images")
     if not images:
         raise InputError(f"{root} has no JPEGImages/. Put the photos there, or export again with the images saved.")

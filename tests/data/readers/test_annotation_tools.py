@@ -12,9 +12,9 @@ from pycocotools import mask as coco_tools
 from pycocotools.coco import COCO
 
 from keras_msf import InputError
+from keras_msf.core.frame import Size
 from keras_msf.data.readers import coco_masks, voc
-from keras_msf.frames.encoding import encode_png
-from keras_msf.frames.frame import Size
+from keras_msf.imaging.encoding import encode_png
 from tests.annotations import coco_document, labelme_file
 from tests.support import frames_of, photo, save, shared, tiled, write
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from keras_msf import InputError
 from keras_msf.data.readers import nyuv2, read_source
-from keras_msf.data.sample import Choices
+from keras_msf.data.sample import ReaderOptions
 from tests.support import frames_of, photo, save, shared, tiled
 
 
@@ -127,7 +127,7 @@ def test_the_real_sunrgbd_split_has_the_published_sizes(src):
     for scene in scenes:
         (src / "SUNRGBD" / scene).mkdir(parents=True)
     write_toolbox(src, dict.fromkeys(scenes, ("a.jpg", "b.png", tiled([1]))))
-    assert {name: len(samples) for name, samples in read_source(src, Choices()).splits.items()} == {
+    assert {name: len(samples) for name, samples in read_source(src, ReaderOptions()).splits.items()} == {
         "train": 5285,
         "test": 5050,
     }

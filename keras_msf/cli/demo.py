@@ -1,0 +1,22 @@
+"""`msf demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from keras_msf.cli.quiet import start_tensorflow
+
+
+def demo(
+    out: Annotated[Path, Option(help="The folder for everything that the demo makes.")] = Path("msf-demo"),
+    epochs: Annotated[int, Option(min=1, help="Passes over the training rooms.")] = 12,
+) -> None:
+    """Render rooms, then train, export, serve and predict. Downloads nothing."""
+    start_tensorflow()
+    from keras_msf.demo import run_demo
+
+    outcome = run_demo(out, epochs)
+    for name, miou in outcome.miou.items():
+        print(f"{name}: {miou:.1%} mIoU on rooms it has not seen")
+    print(f"Look at {outcome.picture} (colour, depth, truth, prediction)")

@@ -1,0 +1,64 @@
+"""`msf predict`."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from keras_msf import sources as streams
+from keras_msf.cli.arguments import AnyModel, Delegate, DepthUnit, Threads
+from keras_msf.cli.quiet import silence_opencv, start_for
+from keras_msf.core.text import printable
+from keras_msf.sources.stream import Request
+
+
+def predict(
+    model: AnyModel,
+    source: Annotated[
+        str,
+        Argument(
+            metavar="INPUT",
+            help="An image, a folder, a pattern such as 'run/*-color.png', a video, a camera's number, or a ROS bag.",
+        ),
+    ],
+    out: Annotated[Path, Option(help="Gets labels/ and overlays/.")],
+    depth: Annotated[
+        str | None, Option(metavar="PATH", help="A depth image, or a folder or pattern with the same names.")
+    ] = None,
+    depth_unit: DepthUnit = None,
+    confidence: Annotated[bool, Option("--confidence", help="Also write confidence/, where 255 is certain.")] = False,
+    video: Annotated[bool, Option("--video", help="Write the overlays as one MP4 file.")] = False,
+    max_frames: Annotated[int | None, Option(min=1, help="Stop after this many. Ctrl-C also stops a camera.")] = None,
+    rgb_topic: Annotated[str | None, Option(help="A bag's colour topic, where it has several.")] = None,
+    depth_topic: Annotated[str | None, Option(help="A bag's depth topic, where it has several, or none.")] = None,
+    max_gap_ms: Annotated[float, Option(min=0, help="How far apart in time colour and depth may be.")] = 50.0,
+    assume_registered: Annotated[
+        bool, Option("--assume-registered", help="Use a bag's depth though its camera_info or frame differs.")
+    ] = False,
+    threads: Threads = None,
+    delegate: Delegate = None,
+) -> None:
+    """Label images, video, a camera or a ROS bag, and draw the labels over them."""
+    from keras_msf.runtime import prediction
+    from keras_msf.runtime.segmenter import Segmenter
+
+    # Before the model, which is slow to load.
+    streams.kind_of(source)
+    silence_opencv()
+    start_for(model)
+    segmenter = Segmenter(model, threads=threads, delegate=delegate)
+    request = Request(
+        segmenter.info.depth,
+        depth=depth,
+        depth_unit=depth_unit,
+        rgb_topic=rgb_topic,
+        depth_topic=depth_topic,
+        max_gap_ms=max_gap_ms,
+        assume_registered=assume_registered,
+    )
+    # A supervisor's stop must finish the video, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with streams.open_stream(source, request) as stream:
+        written = prediction.predict(segmenter, stream, out, confidence, video, max_frames)
+    print(printable(f"Wrote {' and '.join(map(str, written))}"))

@@ -1,0 +1,74 @@
+"""`msf prepare`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from keras_msf.cli.arguments import AsJson, DepthUnit
+from keras_msf.cli.quiet import start_tensorflow
+from keras_msf.core.text import printable
+
+
+def records_name(src: Path) -> str:
+    """Preparing replaces earlier records, so two files of one folder, or of two annotations/, need two names."""
+    path = src.resolve()
+    if path.is_dir():
+        return path.name
+    folder = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
+    return folder.name if path.stem.lower() == "msf" else f"{folder.name}-{path.stem}"
+
+
+def default_records(src: Path) -> Path:
+    """`garage/frames` gets tfrecords/garage-frames if `kitchen/frames` has tfrecords/frames."""
+    from keras_msf.data.prepare.replacing import source_of
+
+    path, name = src.resolve(), records_name(src)
+    for parent in (path if path.is_dir() else path.parent).parents:
+        owner = source_of(Path("tfrecords", name))
+        if not (owner and owner.exists()) or path in (owner, owner.parent) or path.parent == owner:
+            break
+        name = f"{parent.name}-{name}"
+    return Path("tfrecords", name)
+
+
+def prepare(
+    src: Annotated[
+        Path,
+        Argument(
+            metavar="SRC",
+            help="Your frames and masks; a VOC, CVAT, LabelMe or COCO export; NYUv2, SUN RGB-D, Cityscapes, KITTI or "
+            "CamVid; or a YAML file that describes any other folder.",
+        ),
+    ],
+    out: Annotated[
+        Path | None, Option(help="The records folder. By default, tfrecords/FOLDER or tfrecords/FOLDER-FILE.")
+    ] = None,
+    depth_unit: DepthUnit = None,
+    classes: Annotated[int | None, Option(help="For NYUv2, 40 or 13. For the original CamVid, 11 or 32.")] = None,
+    depth_kind: Annotated[
+        str | None, Option(help="none leaves depth out. For NYUv2 and SUN RGB-D, also raw (the default) or filled.")
+    ] = None,
+    unlabelled: Annotated[
+        str | None, Option(help="What pixels outside every shape are: void (not labelled) or background.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a folder of labelled frames and write it as TFRecords."""
+    start_tensorflow()
+    from keras_msf.data.prepare import preparing
+
+    folder = out or default_records(src)
+    records = preparing.prepare(src, folder, depth_unit, classes, depth_kind, unlabelled)
+    if as_json:
+        print(json.dumps(records.manifest.to_json(), indent=2))
+        return
+    width = max(map(len, [*map(printable, records.classes), "class"]))
+    first, summary = next(iter(records.manifest.splits.items()))
+    print(f" id  {'class':{width}}  {first + ' pixels':>14}  weight")
+    for class_id, (name, pixels) in enumerate(summary.class_pixels.items()):
+        print(f"{class_id:3}  {printable(name):{width}}  {pixels:14,}  {records.class_weights[class_id]:6.2f}")
+    counts = ", ".join(f"{frames} {split}" for split, frames in records.splits.items())
+    kind = "RGB-D" if records.has_depth else "RGB"
+    print(f"Wrote {counts} {kind} frames to {printable(records.folder)}, from the {records.manifest.layout} layout")

@@ -1,0 +1,89 @@
+"""`msf train`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from keras_msf.cli import allocator
+from keras_msf.cli.arguments import RecordsFolder, parse_seconds, parse_size
+from keras_msf.cli.quiet import start_tensorflow
+from keras_msf.cli.tables import print_table
+
+
+def train(
+    records: RecordsFolder,
+    out: Annotated[Path, Option(help="The run directory. The same command again resumes it.")],
+    model: Annotated[str | None, Option(help="A network from msf models. By default, msfnet-fast.")] = None,
+    init: Annotated[str | None, Option(metavar="MODEL", help="A preset, run or .keras file to fine-tune.")] = None,
+    recipe: Annotated[str, Option(help="quick suits the hardware; paper is the paper's own.")] = "quick",
+    backbone: Annotated[str | None, Option(help="For msfnet: resnet18, resnet34 or resnet50.")] = None,
+    weights: Annotated[str | None, Option(help="A Hugging Face name, a folder or .safetensors file, or none.")] = None,
+    size: Annotated[str | None, Option(metavar="WxH", help="The network's working size.")] = None,
+    epochs: Annotated[int | None, Option(help="Passes over the train split.")] = None,
+    steps: Annotated[int | None, Option(help="Optimiser steps.")] = None,
+    time_limit: Annotated[str | None, Option(help="Fit the schedule to this time, as in 90s, 40m or 2h.")] = None,
+    batch_size: Annotated[int | None, Option(help="Frames at once, over all devices.")] = None,
+    accumulate: Annotated[int | None, Option(help="Batches whose gradients make one step.")] = None,
+    devices: Annotated[int, Option(min=1, max=64, help="GPUs to use. For several machines, set TF_CONFIG.")] = 1,
+    optimizer: Annotated[str | None, Option(help="ranger, adamw or sgd.")] = None,
+    learning_rate: Annotated[float | None, Option(help="The schedule's peak.")] = None,
+    weight_decay: Annotated[float | None, Option(help="L2 for sgd, and otherwise decoupled.")] = None,
+    class_weight_power: Annotated[float | None, Option(help="0 for no weights, 1 for median frequency.")] = None,
+    precision: Annotated[str | None, Option(help="auto, float32, mixed_bfloat16 or mixed_float16.")] = None,
+    seed: Annotated[int | None, Option(help="For the starting weights, data order and augmentation.")] = None,
+    views: Annotated[
+        int | None, Option(help="Versions of each frame whose features are cached; 0 for no cache.")
+    ] = None,
+    cache: Annotated[Path | None, Option(help="Keep the cached features here, for other runs to share.")] = None,
+    cache_gigabytes: Annotated[float | None, Option(help="The most disk for cached features; 8 by default.")] = None,
+    train_on_val: Annotated[bool, Option("--train-on-val", help="Train on val too, and keep the last epoch.")] = False,
+) -> None:
+    """Train a network, keeping the model with the best validation mIoU."""
+    working_size, seconds = parse_size(size), parse_seconds(time_limit)
+
+    if os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow":
+        start_tensorflow()
+    from keras_msf.core import runs
+    from keras_msf.data.records.store import Records
+    from keras_msf.training import distribution as cluster
+    from keras_msf.training import trainer
+    from keras_msf.training.recipes.planning import plan_run
+
+    strategy = cluster.make_strategy(devices)
+    data = Records(records).as_started_by(runs.read_if_saved(out))
+    chosen = plan_run(
+        data,
+        out,
+        recipe,
+        model=model,
+        init=init,
+        views=views,
+        cache_gigabytes=cache_gigabytes,
+        accumulate=accumulate,
+        train_on_val=train_on_val,
+        backbone=backbone,
+        weights=weights,
+        size=working_size,
+        epochs=epochs,
+        steps=steps,
+        time_limit=seconds,
+        batch_size=batch_size,
+        optimizer=optimizer,
+        learning_rate=learning_rate,
+        weight_decay=weight_decay,
+        class_weight_power=class_weight_power,
+        precision=precision,
+        seed=seed,
+    )
+    if chosen.views:
+        allocator.keep_freed_memory()
+    trainer.train(data, out, chosen, cache, strategy)
+    best = (runs.read_description(out) or {}).get("best", {})
+    if "class_iou" in best:
+        print_table(best)
+        print(f"Epoch {best['epoch']}, on {best['frames']:,} unseen val frames: mIoU {best['miou']:.2%}")
+    elif best:
+        print("No val frame is new to this model, so it has no score, and the last epoch is kept.")
+    print(f"The best model is {out / runs.MODEL}")

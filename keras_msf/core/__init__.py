@@ -1,0 +1,1 @@
+"""Errors, classes, frames, depth, storage and logging. Nothing here imports TensorFlow or Keras."""

@@ -1,0 +1,51 @@
+"""Pixel accuracy, mean accuracy and mIoU from one integer confusion matrix."""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from keras_msf.core.classes import VOID
+from keras_msf.core.frame import Array
+
+
+class Confusion:
+    """Counts by true class (rows) and predicted class (columns). Void pixels are left out."""
+
+    def __init__(self, classes: int) -> None:
+        self.counts = np.zeros((classes, classes), np.int64)
+
+    def add(self, truth: Array, predicted: Array) -> None:
+        labelled = truth != VOID
+        cells = truth[labelled].astype(np.intp) * len(self.counts) + predicted[labelled]
+        self.counts += np.bincount(cells, minlength=self.counts.size).reshape(self.counts.shape)
+
+    def _hits_over(self, totals: Array) -> Array:
+        return np.divide(self.counts.diagonal(), totals, out=np.full(len(totals), np.nan), where=totals > 0)
+
+    @property
+    def class_iou(self) -> Array:
+        """NaN for a class that is neither present nor predicted; the mean leaves those out."""
+        return self._hits_over(self.counts.sum(0) + self.counts.sum(1) - self.counts.diagonal())
+
+    @property
+    def class_accuracy(self) -> Array:
+        """NaN for a class that is not present."""
+        return self._hits_over(self.counts.sum(1))
+
+    @property
+    def miou(self) -> float:
+        return float(np.nanmean(self.class_iou))
+
+    @property
+    def mean_accuracy(self) -> float:
+        return float(np.nanmean(self.class_accuracy))
+
+    @property
+    def pixel_accuracy(self) -> float:
+        return float(self.counts.trace() / self.counts.sum())
+
+
+def named_scores(names: Iterable[str], scores: Array) -> dict[str, float | None]:
+    """Return scores by name, with None for NaN, which JSON lacks."""
+    return {name: None if math.isnan(score) else score for name, score in zip(names, scores.tolist(), strict=True)}

@@ -1,0 +1,1 @@
+"""From records to `model.fit`: batches and augmentation."""

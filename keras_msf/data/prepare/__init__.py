@@ -1,0 +1,1 @@
+"""`msf prepare`: auditing a dataset, splitting it, and writing its shards."""

@@ -1,0 +1,82 @@
+"""Reading one sample's files, and finding every fault that they show by themselves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from keras_msf.core.depth import INVALID_COUNT, DepthUnit, MissingUnitError, metres_per_unit, to_metres
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Size
+from keras_msf.data.sample import Content, Part, Sample
+from keras_msf.imaging.decoding import Photo
+
+_FLOAT_STEP_METRES = 1e-4
+
+
+class Depth(NamedTuple):
+    counts: Array
+    metres_per_count: float
+    from_sensor: bool
+    """Whether the counts are the file's own integers."""
+
+
+@dataclass(frozen=True)
+class DecodedSample:
+    name: str
+    photo: Photo
+    labels: Array
+    depth: Depth | None
+    instances: Array | None
+
+
+def _as_counts(depth: Array, unit: DepthUnit | None) -> Depth:
+    # The audit judges the frames together.
+    metres = to_metres(depth, unit, is_proven=True)
+    finest = _FLOAT_STEP_METRES if depth.dtype.kind == "f" or unit is None else metres_per_unit(unit)
+    if depth.dtype == np.uint16:
+        return Depth(depth * (metres > 0), finest, True)
+    scale = max(finest, float(metres.max()) / (INVALID_COUNT - 1))
+    return Depth(np.rint(metres / scale).astype(np.uint16), scale, depth.dtype.kind != "f")
+
+
+def _misfit(origin: object, size: Size, sample: Sample, photo: Photo) -> InputError:
+    fault = f"{origin} is {size}, but {sample.rgb.origin} is {Size.of(photo.rgb)}"
+    if photo.turned and size[::-1] == Size.of(photo.rgb):
+        remedy = (
+            "Masks, shapes and depth must match the upright photo. Lay them over the photo without its EXIF "
+            "orientation tag: remove that tag only if they fit, and otherwise export them again."
+        )
+        return InputError(f"{fault} once its EXIF rotation is applied.", remedy)
+    return InputError(f"{fault}.", "Masks must have the colour image's size, and depth must be registered to it.")
+
+
+def load(sample: Sample, depth_unit: DepthUnit | None) -> DecodedSample | list[InputError]:
+    """Return the frame, or its faults."""
+    faults: dict[str, InputError] = {}
+
+    def attempt(origin: object, read: Callable[[], Content]) -> Content | None:
+        try:
+            return read()
+        except MissingUnitError:
+            raise
+        except InputError as error:
+            faults[str(error)] = error.at(origin)
+            return None
+
+    photo = attempt(sample.rgb.origin, sample.rgb.read)
+
+    def read_plane(part: Part[Array] | None) -> Array | None:
+        plane = attempt(part.origin, part.read) if part else None
+        if part and photo and plane is not None and Size.of(plane) != Size.of(photo.rgb):
+            faults[str(part.origin)] = _misfit(part.origin, Size.of(plane), sample, photo)
+        return plane
+
+    labels, stored_depth, instances = map(read_plane, (sample.labels, sample.depth, sample.instances))
+    depth = None
+    if sample.depth and stored_depth is not None:
+        depth = attempt(sample.depth.origin, lambda: _as_counts(stored_depth, depth_unit))
+    if faults or photo is None or labels is None:
+        return list(faults.values())
+    return DecodedSample(sample.name, photo, labels, depth, instances)

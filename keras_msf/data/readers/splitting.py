@@ -1,0 +1,95 @@
+"""Dividing frames into splits: by lists, or by folder names."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+from typing import TypeAlias
+
+from keras_msf.core.errors import refuse_all
+from keras_msf.core.logs import logger
+from keras_msf.data.readers.text_lists import Line, read_lines
+from keras_msf.data.sample import SPLITS, Sample
+from keras_msf.imaging.decoding import PLANE_SUFFIXES
+from keras_msf.imaging.folders import entries, frame_name
+
+Splits: TypeAlias = dict[str, list[Sample]]
+SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+class _FrameFinder:
+    """Finds the frame that a line names: as it is, as a path, or as the first of several paths."""
+
+    def __init__(self, samples: Mapping[str, Sample]) -> None:
+        self._samples = samples
+
+    @cached_property
+    def _by_path_ending(self) -> dict[str, str | None]:
+        """None stands for an ending that several frames' files share."""
+        names: dict[str, str | None] = {}
+        for name, sample in self._samples.items():
+            for ending in _endings(str(sample.rgb.origin)):
+                names[ending] = None if ending in names else name
+        return names
+
+    def find(self, line: str) -> str | None:
+        first_of_several = re.match(r"([^\t]+)\t|([^\s,]+)[\s,]+(\S*[/\\]|-?\d+$)", line)
+        for text in (line, line.strip("\"'"), *filter(None, first_of_several.groups()[:2] if first_of_several else ())):
+            if text in self._samples:
+                return text
+            for ending in _endings(text):
+                if ending in self._samples:
+                    return ending
+                if name := self._by_path_ending.get(ending):
+                    return name
+        return None
+
+
+def _endings(text: str) -> list[str]:
+    """Return a path without its suffix, then without its first folder, and so on."""
+    # A Windows path object splits on both kinds of slash.
+    path = PureWindowsPath(frame_name(text))
+    parts = (path.with_suffix("") if path.suffix.lower() in PLANE_SUFFIXES else path).parts
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _split_by_folder(name: str) -> str:
+    return next((SPLIT_WORDS[part] for part in name.lower().split("/")[:-1] if part in SPLIT_WORDS), "train")
+
+
+def divide(samples: Mapping[str, Sample], lists: Mapping[str, list[Line]]) -> Splits:
+    """Divide samples by the lines that list each split. Without one for train, the rest go by their folders."""
+    split_of: dict[str, str] = {}
+    problems, finder = [], _FrameFinder(samples)
+    for split in (split for split in SPLITS if split in lists):
+        for line in lists[split]:
+            if (name := finder.find(line.text)) is None:
+                if line.is_entry:
+                    problems.append(f"{line.place}: there is no frame {line.text!r}")
+            elif split_of.setdefault(name, split) != split:
+                problems.append(f"{line.place}: {name} is also in {split_of[name]}")
+        if split not in split_of.values():
+            problems.append(f"{lists[split][0].place.removesuffix(' line 1')} lists no frames of its own")
+    refuse_all("A split list holds one frame name a line, and a frame belongs to one split:", problems)
+    if "train" not in lists:
+        split_of = {name: _split_by_folder(name) for name in samples} | split_of
+    elif unlisted := len(samples) - len(split_of):
+        logger.info(f"{unlisted} frames are in no split list, and are left out.")
+    return {split: [samples[name] for name in samples if split_of.get(name) == split] for split in SPLITS}
+
+
+def find_lists(folder: Path) -> dict[str, list[Line]]:
+    lists: dict[str, list[Line]] = {}
+    for path in entries(folder):
+        if path.suffix.lower() == ".txt" and (split := SPLIT_WORDS.get(path.stem.lower())):
+            lists.setdefault(split, []).extend(read_lines(path))
+    return lists
+
+
+def read_splits(folder: Path, samples: Mapping[str, Sample]) -> Splits:
+    """Divide samples by a folder's `train.txt`, `val.txt` and `test.txt`, if it has any."""
+    return divide(samples, find_lists(folder))

@@ -1,0 +1,1 @@
+"""A records folder: its manifest, its codec, and reading it."""

@@ -1,0 +1,190 @@
+"""Reading prepared records, for `model.fit` or as NumPy frames."""
+
+import copy
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import zip_longest
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from keras_msf.core.errors import InputError, check_choice, refuse_all
+from keras_msf.core.frame import Array, Frame, Size
+from keras_msf.core.logs import logger
+from keras_msf.core.model_info import ModelInfo
+from keras_msf.core.threads import map_on_cores
+from keras_msf.data.pipeline.augmentation import Augmentation
+from keras_msf.data.records import holds
+from keras_msf.data.records.manifest import Manifest, SplitSummary
+from keras_msf.data.records.shard_reader import ShardReader
+from keras_msf.imaging import fingerprints
+
+if TYPE_CHECKING:
+    from keras_msf.data.pipeline.batches import Batches
+
+_DEFAULT_AUGMENTATION = Augmentation()
+
+
+class Records:
+    """A folder made by `msf prepare`.
+
+    `class_weights` are the train split's median-frequency weights, `frame_size` is the commonest
+    (width, height), and `splits` gives each split's number of frames.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self._fingerprints: dict[tuple[str, ...], Array] = {}
+        self._open(Manifest.read(self.folder))
+
+    def _open(self, manifest: Manifest) -> None:
+        self.manifest = self._stored_manifest = manifest
+        self.classes = manifest.classes
+        self.class_weights = manifest.class_weights
+        self.frame_size = manifest.frame_size
+        self.has_depth = manifest.has_depth
+        self.splits = {name: split.frames for name, split in manifest.splits.items()}
+        sizes = {path.name: path.stat().st_size for path in self.folder.glob("*.tfrecord")}
+        faulty = [name for name, size in manifest.shards.items() if sizes.get(name) != size]
+        refuse_all(f"{self.folder} has missing or damaged shards. Copy or prepare it again:", faulty)
+
+    def hold_for(self, run: Path) -> None:
+        """Keep these frames for a run until it finishes, even if the folder is prepared again."""
+        holds.hold_for_run(self.folder, self._stored_manifest, run)
+
+    def as_started_by(self, description: dict[str, Any] | None) -> "Records":
+        """Return the frames that an unfinished run started with, if they are held, and otherwise these."""
+        fingerprint = description["records_fingerprint"] if description else self.manifest.fingerprint
+        if fingerprint == self.manifest.fingerprint or not (held := holds.held_manifest(self.folder, fingerprint)):
+            return self
+        logger.info(f"{self.folder} has been prepared again. This run goes on with the frames that it started with.")
+        earlier = copy.copy(self)
+        earlier._open(held)
+        return earlier
+
+    @property
+    def can_train(self) -> bool:
+        return {"train", "val"} <= self.splits.keys()
+
+    def check_can_train(self) -> None:
+        if not self.can_train:
+            raise InputError(
+                f"{self.folder} holds only {' and '.join(self.splits)}, and this needs train and val. "
+                "Prepare it again with 2 frames or more in train."
+            )
+
+    def with_val_in_train(self) -> "Records":
+        """Return these records with the val frames added to train, for a last fit. It has no val score."""
+        self.check_can_train()
+        parts = [summary for split, summary in self._stored_manifest.splits.items() if split != "test"]
+        pixels = {name: sum(part.class_pixels[name] for part in parts) for name in self.classes}
+        shards = {name: size for part in parts for name, size in part.shards.items()}
+        both = SplitSummary(sum(part.frames for part in parts), pixels, shards)
+        merged = copy.copy(self)
+        merged.manifest = replace(self.manifest, splits=self.manifest.splits | {"train": both})
+        # A class that only val holds had no weight.
+        weights = zip(self.class_weights, pixels.values(), strict=True)
+        merged.class_weights = [weight or float(count > 0) for weight, count in weights]
+        merged.splits = self.splits | {"train": both.frames}
+        return merged
+
+    def check_split(self, split: str) -> None:
+        check_choice("split", split, self.splits)
+
+    def _shards(self, split: str) -> list[Path]:
+        self.check_split(split)
+        return [self.folder / shard for shard in self.manifest.splits[split].shards]
+
+    def hold(self) -> holds.ReadingHold:
+        """Keep these frames, even if the folder is prepared again, for as long as the result lives."""
+        return holds.ReadingHold(self._shards(next(iter(self.splits))))
+
+    def _reader(self, split: str, keep_bytes: float = 0) -> ShardReader:
+        return ShardReader(self._shards(split), self.splits[split], keep_bytes)
+
+    def batches(
+        self,
+        split: str,
+        batch_size: int = 8,
+        size: tuple[int, int] | None = None,
+        augmentation: Augmentation | None = _DEFAULT_AUGMENTATION,
+        seed: int | None = None,
+        drop_remainder: bool = False,
+        shuffle: bool = True,
+        keep_gigabytes: float = 0.0,
+    ) -> "Batches":
+        """Return one epoch of `({"rgb", "depth"}, labels)` batches; records without depth leave it out.
+
+        Only "train" is shuffled and augmented, anew each epoch. `size` is (width, height), by default
+        `frame_size`; training is fastest at the network's own `size`. Up to `keep_gigabytes` of frames stay decoded in
+        memory, which helps few cores to feed a GPU.
+        """
+        from keras_msf.data.pipeline.batches import Batches
+
+        reader, target = self._reader(split, keep_gigabytes * 1e9), Size(*size) if size else self.frame_size
+        changes = augmentation if split == "train" else None
+
+        def read(seed: int, epoch: int, index: int) -> tuple[dict[str, Array], Array]:
+            frame = reader[index]
+            frame = (
+                changes(frame, target, np.random.default_rng([seed, epoch, index, 1]))
+                if changes
+                else frame.resized(target)
+            )
+            return frame.inputs, frame.labels
+
+        settings = {"split": split, "size": target, "augmentation": changes}
+        return Batches(self, split, read, batch_size, seed, shuffle and split == "train", drop_remainder, settings)
+
+    def dataset(self, split: str, *arguments: Any, **options: Any) -> Any:
+        """Return `batches`, which takes the same arguments, as a `tf.data.Dataset`."""
+        return self.batches(split, *arguments, **options).as_tf_dataset()
+
+    def frames(self, split: str, most: int | None = None, indices: Sequence[int] | None = None) -> Iterator[Frame]:
+        """Yield frames as stored, in order: all, or those at `indices`. With `most`, yield that many, spread evenly."""
+        reader = self._reader(split)
+        wanted = range(len(reader)) if indices is None else indices
+        count = min(most or len(wanted), len(wanted))
+        return (reader[wanted[number * len(wanted) // count]] for number in range(count))
+
+    def fingerprints(self, split: str, mirrored: bool = False) -> Array:
+        """Return what each frame, or its mirror image, is recognised by."""
+        self.check_split(split)
+        if (key := tuple(self.manifest.splits[split].shards)) not in self._fingerprints:
+            reader = self._reader(split)
+            found = map_on_cores(lambda index: fingerprints.with_mirrored(reader.rgb(index)), range(len(reader)))
+            self._fingerprints[key] = np.array(list(found))
+        return self._fingerprints[key][:, int(mirrored)]
+
+    def unseen(self, split: str, trained_on: Array) -> list[int]:
+        """Return the indices of the frames that are not among a model's, nor copies of them."""
+        self.check_split(split)
+        if not len(trained_on):
+            return list(range(self.splits[split]))
+        plain, mirrored = (fingerprints.among(self.fingerprints(split, way), trained_on) for way in (False, True))
+        return np.flatnonzero(~plain & ~mirrored).tolist()
+
+    def scorable(self, split: str, trained_on: Array) -> list[int]:
+        """Like `unseen`, and say how many are left out."""
+        unseen = self.unseen(split, trained_on)
+        if seen := self.splits[split] - len(unseen):
+            logger.info(
+                f"Left out of the score: {seen:,} of the {self.splits[split]:,} {split} frames, which are among the "
+                "model's training frames or copies of them."
+            )
+        return unseen
+
+    def check_fits(self, info: ModelInfo) -> None:
+        """Refuse a model that these records cannot feed or score."""
+        if info.classes.names != self.classes.names:
+            pairs = enumerate(zip_longest(info.classes, self.classes))
+            class_id, (its, ours) = next((i, names) for i, names in pairs if names[0] != names[1])
+            raise InputError(
+                f"The model's {len(info.classes)} classes differ from the {len(self.classes)} of {self.folder}: "
+                f"id {class_id} is {its or 'missing'} in the model and {ours or 'missing'} in the records. "
+                "Prepare the records with the model's classes, or fine-tune it with msf train --init."
+            )
+        if info.needs_depth and not self.has_depth:
+            raise InputError(f"{info.network} needs depth, and {self.folder} has none.")

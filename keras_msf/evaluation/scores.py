@@ -1,0 +1,73 @@
+"""Scoring a model on a split, at the labels' own resolution."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from keras_msf.core import progress
+from keras_msf.core.errors import InputError
+from keras_msf.core.logs import logger
+from keras_msf.core.scores import Confusion, named_scores
+from keras_msf.data.readers import cityscapes_labels
+from keras_msf.data.records.store import Records
+from keras_msf.evaluation.cityscapes_scores import CityscapesScores
+from keras_msf.reports.evaluation import EvaluationReport
+from keras_msf.runtime.segmenter import Segmenter
+
+
+def evaluate(
+    segmenter: Segmenter,
+    records: Records,
+    split: str | None = None,
+    flip: bool = False,
+    scales: Sequence[float] = (1.0,),
+    report: str | os.PathLike[str] | None = None,
+    include_trained: bool = False,
+) -> dict[str, Any]:
+    """Return scores as fractions. The split is by default test, or val where there is none.
+
+    `flip` and `scales`, which multiply the working size, average a Keras model's probabilities over those views.
+    `report` is an HTML file to write. Frames that the model trained on are left out, unless `include_trained`.
+    """
+    split = split or next(name for name in ("test", "val", "train") if name in records.splits)
+    records.check_fits(segmenter.info)
+    records.check_split(split)
+    if not len(trained_on := segmenter.trained_on()):
+        logger.info("This model does not list its training frames, so none can be left out of the score.")
+    unseen = (records.unseen if include_trained else records.scorable)(split, trained_on)
+    scored = range(records.splits[split]) if include_trained else unseen
+    if not scored:
+        raise InputError(
+            f"The model has trained on every {split} frame, so no score would be true.",
+            "Choose another split or other records. To see how it fits its own frames, give --include-trained.",
+        )
+    page = EvaluationReport(Path(report), records, segmenter.info) if report else None
+    if flip or list(scales) != [1]:
+        segmenter = segmenter.averaged(flip, scales)
+    confusion = Confusion(len(records.classes))
+    benchmark = CityscapesScores() if records.classes.names == cityscapes_labels.CLASSES.names else None
+    for frame in progress.track(records.frames(split, indices=scored), f"Evaluating {split}", len(scored)):
+        predicted = segmenter.label(frame.rgb, frame.depth).labels
+        confusion.add(frame.labels, predicted)
+        if benchmark:
+            benchmark.add(frame.instances, predicted)
+        if page:
+            page.add(frame, predicted)
+    scores = {
+        "split": split,
+        "frames": len(scored),
+        "trained_frames": records.splits[split] - len(unseen) if len(trained_on) else None,
+        "include_trained": include_trained,
+        "flip": flip,
+        "scales": list(scales),
+        "miou": confusion.miou,
+        "pixel_accuracy": confusion.pixel_accuracy,
+        "mean_accuracy": confusion.mean_accuracy,
+        "class_iou": named_scores(records.classes, confusion.class_iou),
+        "class_accuracy": named_scores(records.classes, confusion.class_accuracy),
+        **(benchmark.to_json(confusion) if benchmark else {}),
+    }
+    if page:
+        page.write(scores, confusion)
+    return scores

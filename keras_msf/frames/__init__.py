@@ -1,1 +1,0 @@
-"""Classes, sizes, decoding, scoring and drawing. Nothing here imports TensorFlow or Keras."""

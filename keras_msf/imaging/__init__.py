@@ -1,0 +1,1 @@
+"""Decoding, encoding, drawing and finding image files."""

@@ -1,1 +1,0 @@
-"""Running a model in any of its forms, scoring it, and serving it."""

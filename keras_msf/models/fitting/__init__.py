@@ -1,0 +1,1 @@
+"""What a network adds to Keras's `fit`."""

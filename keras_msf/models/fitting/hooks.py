@@ -1,0 +1,149 @@
+"""What a network adds to every `fit`, so that the model that is saved is the one that was scored."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import keras
+import numpy as np
+
+from keras_msf.core.errors import InputError
+from keras_msf.core.logs import logger
+from keras_msf.core.scores import Confusion
+from keras_msf.imaging import fingerprints
+from keras_msf.models.fitting import data as fit_data
+from keras_msf.models.fitting.norm_statistics import NormStatistics, learning_norms
+from keras_msf.models.fitting.validation import Validator
+
+if TYPE_CHECKING:
+    from keras_msf.data.pipeline.batches import Batches
+    from keras_msf.models.network import SegmentationNetwork
+
+_NORM_FRAMES, _NORM_BATCH = 64, 8
+
+
+class FitHooks(keras.callbacks.Callback):
+    """Notes the frames trained on, refreshes batch norm's statistics after each epoch, and corrects the val scores.
+
+    `feed` turns validation batches into what `fit` takes.
+    """
+
+    def __init__(self, train: Any, validation: Any, feed: "Callable[[Batches], Any] | None" = None) -> None:
+        super().__init__()
+        self._train, self._validation = train, validation
+        self._feed = feed or (lambda batches: batches.as_tf_dataset() if hasattr(validation, "batches") else batches)
+        self.scored: Batches | None = None
+        """The validation frames that the network has not trained on, if they are from records."""
+        self.confusion: Confusion | None = None
+        self._is_fresh = True
+
+    def validation_data(self, network: "SegmentationNetwork", given: Any, steps_per_epoch: int | None) -> Any:
+        """Return `given` without the frames that the network will have trained on, or None if none is left."""
+        self._survey = fit_data.survey(self._train, steps_per_epoch, _NORM_FRAMES if learning_norms(network) else 0)
+        self._trained_on = fingerprints.union(network.trained_on, self._survey.fingerprints)
+        if isinstance(given, tuple | list) and isinstance(given[0], Mapping):
+            return self._unseen_arrays(given)
+        own = fit_data.own_batches(self._validation)
+        # To give the training data itself is to ask how well it is fitted.
+        training = {(batches.records.folder, batches.split) for batches in fit_data.batches_within(self._train)}
+        for batches in fit_data.batches_within(self._validation):
+            if (batches.records.folder, batches.split) in training:
+                continue
+            unseen = batches.records.scorable(batches.split, self._trained_on)
+            if len(unseen) == len(batches.indices):
+                self.scored = own
+            elif own is None:
+                raise InputError(
+                    "Frames cannot be left out of a changed dataset. Give records.dataset(SPLIT) as it is."
+                )
+            else:
+                self.scored = own.subset(unseen) if unseen else None
+                return None if self.scored is None else self._feed(self.scored)
+        return given
+
+    def _unseen_arrays(self, given: Any) -> Any:
+        theirs = fit_data.fingerprints_of(given[0]["rgb"])
+        seen = fingerprints.among(theirs, self._trained_on)
+        if not seen.any() or np.array_equal(fingerprints.union(theirs), self._survey.fingerprints):
+            return given
+        logger.info(
+            f"Left out of the score: {seen.sum():,} of the {len(seen):,} validation frames, which it trains on."
+        )
+        return None if seen.all() else keras.tree.map_structure(lambda part: np.asarray(part)[~seen], given)
+
+    @cached_property
+    def _deployed(self) -> "SegmentationNetwork":
+        """The network in float32 and on one device."""
+        return self.model if self.model.compute_dtype == "float32" and self.model.replicas == 1 else self.model.clone()
+
+    @cached_property
+    def _statistics(self) -> NormStatistics:
+        return NormStatistics(self._deployed)
+
+    @cached_property
+    def _validator(self) -> Validator:
+        assert self.scored is not None
+        return Validator(self._deployed, self.scored)
+
+    def score(self, other: "SegmentationNetwork | None" = None) -> Confusion:
+        """Score the network in training, or another."""
+        assert self.scored is not None
+        if other is not None:
+            return Validator(other.clone(), self.scored).confusion()
+        self._copy_weights()
+        return self._validator.confusion()
+
+    def _copy_weights(self) -> None:
+        if self._deployed is not self.model:
+            self._deployed.set_weights(self.model.get_weights())
+
+    def _refresh_norms(self) -> None:
+        if self._is_fresh:
+            return
+        self._is_fresh, norms = True, learning_norms(self.model)
+        frames = sorted(self._survey.sample, key=lambda frame: frame["rgb"].shape)
+        # A dataset's batches may differ in size.
+        runs = (list(run) for _, run in itertools.groupby(frames, lambda frame: frame["rgb"].shape))
+        groups = [
+            run[start :: -(-len(run) // _NORM_BATCH)] for run in runs for start in range(-(-len(run) // _NORM_BATCH))
+        ]
+        if not groups:
+            return
+        for ours, theirs in zip(self.model.conv_blocks(), self._deployed.conv_blocks(), strict=True):
+            if ours.use_norm and theirs.norm.trainable != ours.norm.trainable:
+                theirs.norm.trainable = ours.norm.trainable
+        self._copy_weights()
+        batches = ({name: np.stack([frame[name] for frame in group]) for name in group[0]} for group in groups)
+        for norm, (mean, variance) in zip(norms, self._statistics.measure(batches), strict=True):
+            norm.moving_mean.assign(mean)
+            norm.moving_variance.assign(variance)
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.model.trained_on = self._trained_on
+
+    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
+        self._is_fresh = False
+
+    def _our_metrics(self) -> dict[str, str]:
+        """Return the name of the score that each of our metrics logs."""
+        metrics = (metric for outer in self.model.metrics for metric in getattr(outer, "metrics", [outer]))
+        return {f"val_{metric.name}": metric.default_name for metric in metrics if hasattr(metric, "default_name")}
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        self._refresh_norms()
+        if self.scored is not None and self._our_metrics():
+            self.confusion = self.score()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        self._refresh_norms()
+        if self.confusion:
+            logs.update(
+                {key: getattr(self.confusion, name) for key, name in self._our_metrics().items() if key in logs}
+            )
+
+    def on_train_end(self, logs: Any = None) -> None:
+        # Keras has just replaced the weights with their moving averages.
+        if self.model.optimizer.use_ema:
+            self._is_fresh = False
+            self._refresh_norms()

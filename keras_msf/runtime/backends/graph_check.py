@@ -1,0 +1,45 @@
+"""Refusing a SavedModel that would do more than compute: run Python, need XLA, or reach files."""
+
+from pathlib import Path
+from typing import Any
+
+from tensorflow.core.protobuf import saved_model_pb2
+
+from keras_msf.core.errors import InputError
+
+_FORBIDDEN_IN_NAMES = ("PyFunc", "Xla", "File", "Reader", "Writer", "Dataset", "Print", "Debug", "Save", "Checkpoints")
+
+
+def _operations_that_run(meta_graph: Any) -> set[str]:
+    """Follow the graph back from its signatures and its restore step. The saver that all carry is never run."""
+    graph = meta_graph.graph_def
+    nodes = {node.name: node for node in graph.node}
+    functions = {function.signature.name: function.node_def for function in graph.library.function}
+
+    def node_of(tensor: str) -> Any:
+        return nodes[tensor.lstrip("^").split(":")[0]]
+
+    roots = [output.name for signature in meta_graph.signature_def.values() for output in signature.outputs.values()]
+    roots += [name for collection in meta_graph.collection_def.values() for name in collection.node_list.value]
+    pending = [(node_of(root), True) for root in (*roots, meta_graph.saver_def.restore_op_name) if root]
+    visited, operations = set(), set()
+    while pending:
+        node, top_level = pending.pop()
+        if top_level:
+            if node.name in visited:
+                continue
+            visited.add(node.name)
+            pending += [(node_of(tensor), True) for tensor in node.input]
+        called = [node.op, *(f.name for value in node.attr.values() for f in (value.func, *value.list.func))]
+        pending += [(inner, False) for name in called for inner in functions.pop(name, ())]
+        operations.add(node.op)
+        if "_XlaMustCompile" in node.attr and node.attr["_XlaMustCompile"].b:
+            operations.add("XlaCompile")
+    return operations
+
+
+def check_operations(path: Path) -> None:
+    saved = saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes())
+    operations = {op for meta_graph in saved.meta_graphs for op in _operations_that_run(meta_graph)}
+    if forbidden := sorted(op for op in operations if any(part in op for part in _FORBIDDEN_IN_NAMES)):
+        raise InputError(f"{path} holds operations that keras_msf does not run: {', '.join(forbidden)}.")

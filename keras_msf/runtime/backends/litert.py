@@ -1,0 +1,53 @@
+"""A `.tflite` file on LiteRT."""
+
+import ctypes
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+from ai_edge_litert.interpreter import Interpreter, load_delegate
+
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Size
+from keras_msf.core.threads import cores
+from keras_msf.runtime.backends.tflite_file import read_tflite
+
+
+def _load(delegate: Any) -> Any:
+    if not isinstance(delegate, str | os.PathLike):
+        return delegate
+    try:
+        # On a library that does not open, LiteRT would print a traceback of its own.
+        ctypes.CDLL(str(delegate))
+        return load_delegate(str(delegate))
+    except (OSError, ValueError, AttributeError) as error:
+        raise InputError(f"The delegate {delegate} cannot be loaded: {error}") from error
+
+
+class LiteRTBackend:
+    frame_size: Size | None
+
+    def __init__(self, path: Path, threads: int | None, delegate: Any = None) -> None:
+        delegates = [] if delegate is None else [_load(delegate)]
+        content, self.info, self._trained_on = read_tflite(path)
+        try:
+            interpreter = Interpreter(
+                model_content=content, num_threads=threads or cores(), experimental_delegates=delegates
+            )
+        except ValueError as error:
+            raise InputError(f"{path} is damaged, or was not written by msf export.") from error
+        except RuntimeError as error:
+            raise InputError(f"LiteRT cannot run {path}{' with this delegate' * bool(delegates)}: {error}") from error
+        self._runner = interpreter.get_signature_runner("serving_default")
+        _, height, width, _ = self._runner.get_input_details()["rgb"]["shape"].tolist()
+        self.frame_size = Size(width, height)
+        # An interpreter has one set of buffers.
+        self._lock = threading.Lock()
+
+    def trained_on(self) -> Array:
+        return self._trained_on
+
+    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        with self._lock:
+            return dict(self._runner(**inputs))

@@ -1,0 +1,53 @@
+"""A SavedModel in a graph-mode session, as TF Serving loads it. Python's own loader hides faults."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Size
+from keras_msf.core.model_info import ModelInfo
+from keras_msf.core.threads import limited_cores
+from keras_msf.imaging import fingerprints
+from keras_msf.runtime.backends.graph_check import check_operations
+from keras_msf.runtime.backends.versions import check_saved_model_path
+
+
+class SavedModelBackend:
+    frame_size: Size | None = None
+
+    def __init__(self, path: Path, threads: int | None = None) -> None:
+        check_saved_model_path(path)
+        threads = threads or limited_cores()
+        config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=threads or 0, allow_soft_placement=True)
+        self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
+        try:
+            check_operations(path)
+            with self._session.graph.as_default():
+                meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(path))
+            self.signatures = {name: s for name, s in meta_graph.signature_def.items() if not name.startswith("__")}
+            self.info = ModelInfo.from_json(json.loads(self.call("info", {"index": [0]})["info"][0]))
+        except InputError:
+            raise
+        except (DecodeError, KeyError, RuntimeError, TypeError, ValueError, tf.errors.OpError) as error:
+            raise InputError(f"{path} is damaged, or was not written by msf export.") from error
+
+    def call(
+        self, signature: str, inputs: Mapping[str, Any], outputs: Iterable[str] = (), timeout: float | None = None
+    ) -> dict[str, Array]:
+        """Run a signature for the named outputs, by default all."""
+        tensors = self.signatures[signature]
+        feeds = {tensors.inputs[name].name: value for name, value in inputs.items()}
+        fetches = {name: tensors.outputs[name].name for name in outputs or tensors.outputs}
+        options = tf.compat.v1.RunOptions(timeout_in_ms=max(1, int(1000 * timeout))) if timeout else None
+        return dict(self._session.run(fetches, feeds, options))
+
+    def trained_on(self) -> Array:
+        return fingerprints.from_text(self.call("info", {"index": [0]}).get("trained_on", [b""])[0])
+
+    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
+        return self.call("serving_default", inputs)

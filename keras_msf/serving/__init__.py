@@ -1,0 +1,1 @@
+"""The embedded server for TF Serving's gRPC API."""

@@ -1,0 +1,80 @@
+"""Keeping the newest sound SavedModel version of a folder loaded."""
+
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from keras_msf.core.errors import InputError
+from keras_msf.core.logs import logger
+from keras_msf.runtime.backends.saved_model import SavedModelBackend
+from keras_msf.runtime.backends.versions import find_versions
+
+_POLL_SECONDS = 1.0
+
+
+class Served(NamedTuple):
+    version: int
+    model: SavedModelBackend
+
+
+def _load(path: Path) -> SavedModelBackend:
+    """A first frame shows that the weights arrived, and spares a client the slow first call."""
+    model = SavedModelBackend(path)
+    shape = (1, *model.info.working_size[::-1])
+    depth = {"depth": np.ones(shape, np.float32)} if model.info.uses_depth else {}
+    try:
+        model.run({"rgb": np.zeros((*shape, 3), np.uint8), **depth})
+    except (KeyError, ValueError, tf.errors.OpError) as error:
+        raise InputError(f"{path} loads, but cannot label a frame.") from error
+    return model
+
+
+class ModelWatcher:
+    """`current` changes in one step, so a request that has read it keeps its model to the end."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._failed: dict[int, object] = {}
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+        if not (versions := find_versions(folder)):
+            raise InputError(f"{folder} holds no SavedModel. Make one with: msf export MODEL --out DIR")
+        served = self._newest_sound(versions, None)
+        if served is None:
+            raise InputError(f"{folder} holds no version that loads.")
+        self.current = served
+
+    def _newest_sound(self, versions: dict[int, Path], loaded: int | None) -> Served | None:
+        for version in sorted(versions, reverse=True):
+            if version == loaded:
+                return None
+            # A version that is still being copied is tried again once its files have changed.
+            files = sorted(
+                (str(path), path.lstat().st_size, path.lstat().st_mtime_ns) for path in versions[version].rglob("*")
+            )
+            if self._failed.get(version) != files:
+                try:
+                    return Served(version, _load(versions[version]))
+                except Exception as error:  # Whatever is wrong with one version, the others must still be served.
+                    self._failed[version] = files
+                    logger.info(f"Version {version} is passed over: {error}")
+        return None
+
+    def _watch(self) -> None:
+        while not self._stopping.wait(_POLL_SECONDS):
+            # Files may vanish as they are listed, and a supervisor may have closed the log.
+            with suppress(OSError):
+                if served := self._newest_sound(find_versions(self._folder), self.current.version):
+                    self.current = served
+                    logger.info(f"Serving version {served.version}.")
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._thread.join()

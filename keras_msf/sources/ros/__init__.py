@@ -1,0 +1,1 @@
+"""ROS bags, and the decoding of ROS image messages."""

@@ -1,0 +1,116 @@
+"""Choosing a bag's colour and depth topics."""
+
+import re
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from keras_msf.core.errors import InputError, check_choice
+from keras_msf.core.frame import Array, Size
+from keras_msf.core.logs import logger
+from keras_msf.sources.ros import image_messages as ros_images
+from keras_msf.sources.ros import realsense, registration
+from keras_msf.sources.ros.bag_reader import IMAGE_TYPES, BagReader
+from keras_msf.sources.stream import Request
+
+# These share depth's encodings.
+_NOT_DEPTH = re.compile(r"confidence|disparity|thermal|(?<![a-z])(ir|infra\d?|infrared)(?![a-z])", re.IGNORECASE)
+_MESSAGES_TRIED = 5
+_REGISTER = "Record registered depth: align_depth.enable:=true for RealSense, or depth_image_proc's register node."
+
+
+def _prefer(topics: list[str], *tests: Callable[[str], object]) -> list[str]:
+    for test in tests:
+        topics = list(filter(test, topics)) or topics
+    return topics
+
+
+class Topics:
+    """A bag's image topics, each known by its first message."""
+
+    def __init__(self, bag: BagReader) -> None:
+        self._bag = bag
+        self._first = {topic: bag.first(topic, *IMAGE_TYPES) for topic in bag.topics(*IMAGE_TYPES)}
+        readable = [topic for topic, message in self._first.items() if message and not topic.endswith("/zstd")]
+        deep = [topic for topic in readable if ros_images.is_depth(self._first[topic], topic)]
+        self._depths = [topic for topic in deep if not _NOT_DEPTH.search(topic)]
+        self._colours = _prefer(
+            [topic for topic in readable if topic not in deep],
+            lambda topic: not ros_images.is_grey(self._first[topic]),
+            lambda topic: "depth" not in topic.split("/")[2:],
+        )
+
+    def _frame(self, topic: str) -> str:
+        return str(self._first[topic].header.frame_id).lstrip("/")
+
+    def _size(self, topic: str, decode: Callable[[Any], Array]) -> Size:
+        """A driver's first images may be empty."""
+        failure = InputError("it has no messages.")
+        for message in islice(self._bag.messages(topic), _MESSAGES_TRIED):
+            try:
+                return Size.of(decode(message.fields))
+            except InputError as error:
+                failure = error
+        raise failure.at(f"{topic} of {self._bag.path}")
+
+    def _only(self, topics: list[str], kind: str, option: str) -> str:
+        # A raw topic and its compressed twin are one camera.
+        twins = {f"{topic}/{transport}" for topic in topics for transport in ("compressed", "compressedDepth")}
+        distinct = [topic for topic in topics if topic not in twins]
+        if len(distinct) != 1:
+            listed = ", ".join(distinct or self._first) or "it has no image topics"
+            raise InputError(f"{self._bag.path} has {len(distinct)} {kind} topics. Choose with {option}: {listed}.")
+        return distinct[0]
+
+    def colour(self, wanted: str | None) -> str:
+        topic = wanted or self._only(self._colours, "colour", "--rgb-topic")
+        check_choice("image topic", topic, self._first)
+        self._size(topic, ros_images.colour)
+        if (encoding := ros_images.encoding_of(self._first[topic])) in ("8uc3", "8uc4"):
+            logger.info(
+                f"{topic} is {encoding.upper()}, which names no order of colours. Taking it as OpenCV's, blue first."
+            )
+        return topic
+
+    def _misfit(self, colour: str, depth: str, assume_registered: bool) -> InputError | None:
+        """Return why a depth topic cannot be used with a colour topic, if it cannot."""
+        try:
+            size = self._size(depth, ros_images.depth)
+        except InputError as error:
+            return error
+        unregistered = f"{depth} is not registered to {colour}:"
+        if size != (colour_size := self._size(colour, ros_images.colour)):
+            return InputError(f"{unregistered} it is {size}, and the colour {colour_size}.", _REGISTER)
+        frame_of = {topic: self._frame(topic) for topic in (depth, colour, *self._colours)}
+        if not assume_registered and (difference := registration.difference(self._bag, depth, colour, frame_of)):
+            remedy = f"{_REGISTER} If it is registered after all, give --assume-registered."
+            return InputError(f"{unregistered} {difference}.", remedy)
+        return None
+
+    def depth(self, colour: str, request: Request) -> str | None:
+        """Return the depth topic to use. A model that can do without gets None where no topic will serve."""
+        if request.depth_topic == "none" and request.needs_depth:
+            raise InputError("This model was trained with depth, and needs it. Leave out --depth-topic none.")
+        if not request.uses_depth or request.depth_topic == "none":
+            return None
+        if request.depth_topic:
+            check_choice("image topic", request.depth_topic, self._first)
+        topics = [request.depth_topic] if request.depth_topic else self._depths
+        misfits = {topic: self._misfit(colour, topic, request.assume_registered) for topic in topics}
+        if usable := [topic for topic in topics if misfits[topic] is None]:
+            best = _prefer(
+                usable, lambda topic: self._frame(topic) == self._frame(colour), registration.says_registered
+            )
+            return self._only(best, "depth", "--depth-topic")
+        reason = "\n".join(map(str, misfits.values())) or f"{self._bag.path} has no depth topic."
+        if request.needs_depth or request.depth_topic:
+            raise InputError(reason + " This model needs depth." * request.needs_depth)
+        logger.info(f"{reason}\nLabelling from colour alone.")
+        return None
+
+    def metres_per_count(self, depth: str) -> float | None:
+        """Return None where the bag does not tell. ROS prescribes millimetres for 16UC1, and nothing for mono16."""
+        encoding = ros_images.encoding_of(self._first[depth])
+        if realsense.stream_of(depth) and encoding != "32fc1":
+            return realsense.metres_per_count(self._bag, depth)
+        return 0.001 if encoding == "16uc1" else None

@@ -1,0 +1,117 @@
+"""The pixels of `sensor_msgs/Image` and `sensor_msgs/CompressedImage` messages."""
+
+import struct
+from typing import Any
+
+import cv2
+import numpy as np
+
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Size
+from keras_msf.imaging import decoding
+from keras_msf.imaging.decoding import Embedded
+from keras_msf.sources.ros import rvl
+
+# Channels, and OpenCV's conversion. It names Bayer patterns by their second row, and ROS by the first.
+_COLOUR = {
+    "rgb8": (3, None),
+    **dict.fromkeys(("bgr8", "8uc3"), (3, cv2.COLOR_BGR2RGB)),
+    "rgba8": (4, cv2.COLOR_RGBA2RGB),
+    **dict.fromkeys(("bgra8", "8uc4"), (4, cv2.COLOR_BGRA2RGB)),
+    **dict.fromkeys(("mono8", "8uc1"), (1, cv2.COLOR_GRAY2RGB)),
+    "bayer_rggb8": (1, cv2.COLOR_BayerBG2RGB),
+    "bayer_bggr8": (1, cv2.COLOR_BayerRG2RGB),
+    "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
+    "bayer_grbg8": (1, cv2.COLOR_BayerGB2RGB),
+    **dict.fromkeys(("yuv422", "uyvy"), (2, cv2.COLOR_YUV2RGB_UYVY)),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), (2, cv2.COLOR_YUV2RGB_YUY2)),
+}
+_DEPTH_TYPES = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4"}
+_DEPTH_HEADER = struct.Struct("<iff")
+_RVL_HEADER = struct.Struct("<II")
+
+
+def is_compressed(message: Any) -> bool:
+    return hasattr(message, "format")
+
+
+def encoding_of(message: Any) -> str:
+    """For a compressed message, that of the image before it was compressed."""
+    # cv_bridge gives only the file's type. A PNG's header has its bits and its kind of colour here.
+    if is_compressed(message) and message.format == "png" and bytes(message.data[24:26]) == bytes([16, 0]):
+        return "mono16"
+    return (message.format.partition(";")[0] if is_compressed(message) else message.encoding).strip().lower()
+
+
+def is_grey(message: Any) -> bool:
+    return encoding_of(message) in ("mono8", "8uc1", "mono16")
+
+
+def is_depth(message: Any, topic: str) -> bool:
+    # RealSense's own recorder calls depth mono16, as thermal cameras call their pictures.
+    encoding = encoding_of(message)
+    return encoding in _DEPTH_TYPES and (encoding != "mono16" or "depth" in topic.lower())
+
+
+def _raw_pixels(message: Any, kind: str, channels: int) -> Array:
+    size = Size(message.width, message.height).within_limit()
+    stored = np.dtype(kind).newbyteorder(">" if message.is_bigendian else "<")
+    row = size.width * channels * stored.itemsize
+    if not min(size) or message.step < row or len(message.data) < message.step * size.height:
+        raise InputError(f"the message's {len(message.data):,} bytes do not fill {size}.")
+    rows = message.data[: message.step * size.height].reshape(size.height, -1)[:, :row]
+    return np.ascontiguousarray(rows).view(stored).astype(kind).reshape(size.height, size.width, channels)
+
+
+def colour(message: Any) -> Array:
+    """Return uint8 [H, W, 3], red first."""
+    encoding = encoding_of(message)
+    if is_compressed(message):
+        pixels = decoding.read_rgb(Embedded("the message", message.data.tobytes()))
+        # A mosaic is compressed as the grey picture that it is. Anything else was converted first.
+        return (
+            cv2.cvtColor(pixels[..., 0], _COLOUR[encoding][1] or 0)
+            if encoding.startswith("bayer") and encoding in _COLOUR
+            else pixels
+        )
+    if encoding not in _COLOUR:
+        raise InputError(f"{message.encoding} is not a colour encoding.", f"These are: {', '.join(_COLOUR)}.")
+    channels, conversion = _COLOUR[encoding]
+    pixels = _raw_pixels(message, "u1", channels)
+    try:
+        return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+    except cv2.error as error:
+        raise InputError(f"{Size.of(pixels)} is not a size that {encoding} can have.") from error
+
+
+def _compressed_depth(message: Any) -> Array:
+    content = message.data.tobytes()
+    _, numerator, offset = _DEPTH_HEADER.unpack_from(content)
+    content = content[_DEPTH_HEADER.size :]
+    if message.format.strip().endswith("rvl"):
+        counts = rvl.decode(content[_RVL_HEADER.size :], Size(*_RVL_HEADER.unpack_from(content)).within_limit())
+    else:
+        counts = decoding.read_depth(Embedded("the message", content))
+    if encoding_of(message) != "32fc1":
+        return counts
+    # Floats travel as inverse depth.
+    return np.divide(numerator, counts - np.float32(offset), out=np.zeros(counts.shape, np.float32), where=counts > 0)
+
+
+def depth(message: Any) -> Array:
+    """Return 16-bit counts or float metres."""
+    encoding = encoding_of(message)
+    if encoding not in _DEPTH_TYPES or (is_compressed(message) and "jpeg" in message.format):
+        stored_as = message.format if is_compressed(message) else encoding
+        raise InputError(
+            f"its depth is 8-bit or coloured ({stored_as}), so its distances are lost.",
+            "Record the raw topic or its /compressedDepth, not /compressed.",
+        )
+    if not is_compressed(message):
+        return _raw_pixels(message, _DEPTH_TYPES[encoding], 1)[..., 0]
+    if "compressedDepth" not in message.format:
+        return decoding.read_depth(Embedded("the message", message.data.tobytes()))
+    try:
+        return _compressed_depth(message)
+    except (struct.error, ValueError) as error:
+        raise InputError(f"its compressedDepth is damaged: {error}") from error

@@ -1,0 +1,53 @@
+"""What every source of unlabelled frames gives, and how it is asked for."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from keras_msf.core.frame import Array
+
+DEFAULT_FPS = 10.0
+
+
+class LazyFrame(NamedTuple):
+    """`read` returns colour, red first, and depth in metres or None. A fault in it spoils no other shot."""
+
+    name: str
+    read: Callable[[], tuple[Array, Array | None]]
+
+
+@dataclass(frozen=True)
+class Stream:
+    name: str
+    origin: str
+    """The file, folder, pattern or camera, in a form that tells it from any other."""
+    shots: Iterable[LazyFrame]
+    length: int | None = None
+    fps: float = DEFAULT_FPS
+    files: Mapping[str, Path] = field(default_factory=dict)
+    """By shot name, where each shot has a file of its own."""
+    endless: bool = False
+    """Whether Ctrl-C is its ordinary end."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """`model_depth` is required, optional or unused."""
+
+    model_depth: str
+    _: KW_ONLY
+    depth: str | None = None
+    depth_unit: str | None = None
+    rgb_topic: str | None = None
+    depth_topic: str | None = None
+    max_gap_ms: float = 50.0
+    assume_registered: bool = False
+
+    @property
+    def uses_depth(self) -> bool:
+        return self.model_depth != "unused"
+
+    @property
+    def needs_depth(self) -> bool:
+        return self.model_depth == "required"

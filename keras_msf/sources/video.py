@@ -1,0 +1,101 @@
+"""Frames from a video file or a camera, through OpenCV."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+import cv2
+
+from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array, Size
+from keras_msf.core.logs import logger
+from keras_msf.sources.newest import newest
+from keras_msf.sources.stream import DEFAULT_FPS, LazyFrame, Stream
+
+SUFFIXES = frozenset({
+    ".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".ts", ".mts", ".wmv", ".flv", ".ogv", ".3gp",
+    ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg",
+})  # fmt: skip
+# OpenCV fails alike at a damaged frame and at the end.
+_MAX_FAILURES_IN_A_ROW = 100
+# Containers give their length only roughly.
+_MIN_SHARE_READ = 0.9
+_FASTEST_FPS = 1000
+
+
+def _red_first(bgr: Array) -> tuple[Array, None]:
+    return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), None
+
+
+@contextmanager
+def _opened(capture: cv2.VideoCapture, refusal: str) -> Iterator[float]:
+    """Yield the frame rate."""
+    try:
+        if not capture.isOpened():
+            raise InputError(refusal)
+        Size(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))).within_limit()
+        fps = capture.get(cv2.CAP_PROP_FPS)
+        yield fps if 0 < fps < _FASTEST_FPS else DEFAULT_FPS
+    finally:
+        capture.release()
+
+
+def _damaged() -> NoReturn:
+    raise InputError("the frame is damaged.")
+
+
+def _file_shots(capture: cv2.VideoCapture, path: Path, length: int) -> Iterator[LazyFrame]:
+    done = 0
+    for index in itertools.count():
+        if (frame := capture.read()[1]) is not None:
+            yield from (LazyFrame(f"{path.stem}_{lost:06d}", _damaged) for lost in range(done, index))
+            yield LazyFrame(f"{path.stem}_{index:06d}", partial(_red_first, frame))
+            done = index + 1
+        elif index - done > _MAX_FAILURES_IN_A_ROW:
+            break
+    if not done:
+        raise InputError(f"{path} has no frame that can be read.")
+    if done < _MIN_SHARE_READ * length:
+        logger.info(
+            f"{path} ended after {done:,} of the {length:,} frames that it announces. It was trimmed, or is cut short."
+        )
+
+
+def opencv_path(path: Path) -> str:
+    """An absolute path is never taken for a URL. One that is not UTF-8 would crash OpenCV."""
+    text = str(path.absolute())
+    if text.encode(errors="replace").decode() != text:
+        raise InputError(f"{text!a} has letters that are not UTF-8, which OpenCV cannot take. Rename it.")
+    return text
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[Stream]:
+    capture = cv2.VideoCapture(opencv_path(path), cv2.CAP_FFMPEG)
+    with _opened(capture, f"{path} cannot be read as a video. It is damaged, or its codec is not supported.") as fps:
+        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        length = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
+        yield Stream(path.stem, str(path.resolve()), _file_shots(capture, path, length), length or None, fps)
+
+
+def _camera_shots(capture: cv2.VideoCapture, index: int, name: str) -> Iterator[LazyFrame]:
+    for count in itertools.count():
+        if (frame := capture.read()[1]) is None:
+            raise InputError(f"Camera {index} stopped after {count:,} frames.", "Check its cable.")
+        yield LazyFrame(f"{name}_{count:06d}", partial(_red_first, frame))
+
+
+@contextmanager
+def open_camera(index: int) -> Iterator[Stream]:
+    capture = cv2.VideoCapture(index)
+    with _opened(
+        capture, f"Camera {index} cannot be opened. Check that it is plugged in, free, and yours to use."
+    ) as fps:
+        # What a camera saw cannot be labelled again, so one recording must not replace another.
+        name = f"camera{index}_{time.strftime('%Y%m%d-%H%M%S')}"
+        with closing(newest(_camera_shots(capture, index, name))) as shots:
+            yield Stream(name, name, shots, fps=fps, endless=True)

@@ -1,0 +1,1 @@
+"""Recipes: the settings of `msf train`, and the model that they describe."""

@@ -1,0 +1,31 @@
+"""Holding back Ctrl-C and SIGTERM until the work is saved."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from keras_msf.core.logs import logger
+
+
+class Interrupts:
+    def __init__(self) -> None:
+        self.holding = False
+        self.wanted = False
+
+    def _note(self, *_: Any) -> None:
+        if self.wanted or not self.holding:
+            raise KeyboardInterrupt
+        self.wanted = True
+        logger.info("Saving after this step or validation. Press Ctrl-C again to stop without saving.")
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        earlier = {number: signal.signal(number, self._note) for number in numbers}
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)

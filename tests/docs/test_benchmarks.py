@@ -1,0 +1,41 @@
+import inspect
+import sys
+
+import pytest
+
+import keras_msf as msf
+from benchmarks import ablation
+from keras_msf import models
+from keras_msf.training.recipes import table as recipes
+from tests.support import history
+from tests.tiny import RECIPE, Tiny
+
+
+@pytest.mark.parametrize("network", ablation.VARIANTS)
+def test_each_ablation_changes_one_argument_from_its_default(network, small_records):
+    arguments = inspect.signature(models.NETWORKS[network].__init__).parameters
+    for name, recipe in ablation.recipes(network, small_records, 1, None, seeds=0).items():
+        ((argument, value),) = recipe.options.items()
+        assert arguments[argument].default != value, name
+
+
+def test_the_ablation_resumes_and_prints_its_table(small_records, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(models.NETWORKS, "tiny", Tiny)
+    monkeypatch.setitem(recipes._TABLE, "cpu", [RECIPE])
+    monkeypatch.setattr(ablation, "VARIANTS", {"tiny": {"no-dropout": {"dropout": 0}}})
+
+    def ablate(*flags):
+        monkeypatch.setattr(sys, "argv", ["", "tiny", str(small_records.folder), str(tmp_path / "out"), *flags])
+        ablation.main()
+        return capsys.readouterr()
+
+    assert ablate("--epochs", "2", "--only", "whole-0").out == ""
+    printed = ablate("--epochs", "2", "--seeds", "2")
+    assert printed.err.count("has already finished") == 1
+    rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in printed.out.splitlines()[2:]]
+    scores = {name: 100 * history(tmp_path / "out" / name, "val_miou")[-1] for name, *_ in rows}
+    assert list(scores) == ["whole-0", "whole-1", "no-dropout"]
+    gain = scores["no-dropout"] - (scores["whole-0"] + scores["whole-1"]) / 2
+    assert rows[2][1:3] == [f"{scores['no-dropout']:.1f}", f"{gain:+.1f}"]
+    with pytest.raises(msf.InputError, match="epochs 2, not 3"):
+        ablate("--epochs", "3", "--report")

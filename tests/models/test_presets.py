@@ -1,0 +1,105 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_msf
+from benchmarks.deployment import outside_xnnpack
+from keras_msf.cli import models as comparing
+from keras_msf.core import presets
+from keras_msf.core.frame import Size
+from keras_msf.data.rooms import render_room
+from keras_msf.models import NETWORKS
+from keras_msf.runtime.backends.saved_model import SavedModelBackend
+from tests.support import cli, hub_weights, msf, save, shared
+
+NAMES = ["msfnet-fast.camvid", "msfnet-fast.nyuv2", "msfnet-large.nyuv2"]
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory):
+    hub_weights("facebook/dinov2-small")
+    folder = tmp_path_factory.mktemp("export")
+    keras_msf.export_model("msfnet-fast.nyuv2", folder, size=(238, 182))
+    return folder
+
+
+def test_models_lists_each_network_and_small_preset_with_its_card():
+    assert (list(presets.available()), list(comparing.SUMMARIES)) == (NAMES, list(NETWORKS))
+    listing = msf("models").stdout
+    for name, preset in presets.available().items():
+        assert f"{name}  " in listing
+        assert preset.path.stat().st_size < 8e6
+        assert "not the paper's network" in preset.card.read_text()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_preset_agrees_with_real_labels(name):
+    hub_weights(f"facebook/{NETWORKS[name.split('.')[0]].architecture}")
+    # Each data set's folders, first class id and void.
+    photos, masks, first, void = {
+        "nyuv2": ("nyuv2/rgb", "nyuv2/label40", 1, 0),
+        "camvid": ("camvid/val", "camvid/valannot", 0, 11),
+    }[name.split(".")[1]]
+    photo = min(shared(f"data/{photos}").iterdir())
+    truth = np.asarray(Image.open(shared(f"data/{masks}/{photo.stem}.png")))
+    labels = keras_msf.Segmenter(name)(np.asarray(Image.open(photo))).labels
+    # One class everywhere would score under 0.45.
+    assert np.mean((labels + first == truth)[truth != void]) > 0.6
+
+
+def test_predict_asks_for_the_depth_unit_with_a_preset_too(tmp_path):
+    hub_weights("facebook/dinov2-small")
+    room = render_room(3, Size(160, 120))
+    counts = np.rint(room.depth * 1000).astype("uint16")
+    command = ("predict", "msfnet-fast.nyuv2", save(tmp_path / "photo.png", room.rgb), "--out", tmp_path / "out")
+    command += ("--depth", save(tmp_path / "depth.png", counts))
+    with pytest.raises(keras_msf.InputError, match="needs its unit"):
+        cli(*command)
+    cli(*command, "--depth-unit", "mm")
+    wanted = keras_msf.Segmenter("msfnet-fast.nyuv2", "mm")(room.rgb, counts).labels
+    np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/photo.png"), wanted)
+
+
+def test_a_preset_exports_to_a_small_int8_file_on_xnnpack(export):
+    report = json.loads((export / "export.json").read_text())
+    assert report["frame_size"] == {"width": 640, "height": 480}
+    assert (report["model"]["depth"], report["model"]["working_size"]) == ("optional", {"width": 238, "height": 182})
+    assert (export / "model_int8.tflite").stat().st_size < 30e6
+    cleaning = {"RESIZE_NEAREST_NEIGHBOR", "GREATER", "LESS", "LOGICAL_AND", "SELECT_V2"}
+    assert set(outside_xnnpack(export / "model_int8.tflite")) <= cleaning | {"CAST", "ARG_MAX", "GATHER"}
+
+
+def test_the_saved_model_takes_any_batch_and_size(export):
+    rooms = [render_room(seed, Size(301, 203)) for seed in (1, 2)]
+    frames = {"rgb": np.stack([room.rgb for room in rooms]), "depth": np.stack([room.depth for room in rooms])}
+    logits = keras_msf.load_model("msfnet-fast.nyuv2").clone((238, 182))(frames).numpy()
+    outputs = SavedModelBackend(export / "saved_model/1").run(frames)
+    # Only edges differ, since deployed models choose classes on a coarser grid.
+    assert np.mean(outputs["labels"] == logits.argmax(-1)) > 0.97
+    assert np.abs(outputs["confidence"] - 255 * np.exp(logits.max(-1)) / np.exp(logits).sum(-1)).mean() < 4
+
+
+def test_an_export_predicts_without_depth(export, tmp_path):
+    room, model = render_room(3, Size(160, 120)), export / "model_int8.tflite"
+    assert msf("predict", model, save(tmp_path / "photo.png", room.rgb), "--out", tmp_path / "out").returncode == 0
+    wanted = keras_msf.Segmenter(model)(room.rgb, 0 * room.depth).labels
+    np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/photo.png"), wanted)
+
+
+def test_offline_the_message_says_where_the_encoder_goes(tmp_path):
+    photo = save(tmp_path / "photo.png", np.zeros((8, 8, 3), "uint8"))
+    done = msf("predict", NAMES[1], photo, "--out", tmp_path / "out", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+    assert (done.returncode, "MSF_ENCODERS=FOLDER" in done.stderr) == (2, True)
+
+
+def test_a_presets_export_knows_the_frames_that_it_was_trained_on(export, src, prepare):
+    for name in ("0003", "0004", "0001"):
+        for part, suffix in (("rgb", "jpg"), ("label40", "png")):
+            (src / part).mkdir(parents=True, exist_ok=True)
+            shutil.copy(shared(f"data/nyuv2/{part}/{name}.{suffix}"), src / part)
+    (src / "test.txt").write_text("0003\n0004\n0001")
+    scores = keras_msf.evaluate(keras_msf.Segmenter(export / "model_int8.tflite"), prepare(depth_kind="none"))
+    assert (scores["frames"], scores["trained_frames"]) == (1, 2)

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+
+import keras_msf as msf
+from keras_msf.core.depth import to_millimetres
+from keras_msf.core.frame import Size
+from keras_msf.data import rooms
+from keras_msf.runtime.segmenter import Result
+
+LENS = msf.Intrinsics(256, 256, 159.5, 119.5)
+BALL, RADIUS = np.array([0.9, 0.3, 2.5]), 0.4
+
+
+@pytest.fixture(scope="module")
+def scene():
+    """A level camera, 1.2 m above a floor and 5 m from a wall, with a crate and a ball. The renderer's y is up."""
+    view, grey = rooms._View(Size(320, 240), yaw=0, pitch=0), np.full(3, 0.5)
+    view.add_box((-9, -9, 5), (9, 9, 6), 0, grey)
+    view.add_box((-9, -2, -9), (9, -1.2, 9), 1, grey)
+    view.add_box((-1.5, -1.2, 3), (-0.5, -0.4, 4), 4, grey)
+    view.add_ball(BALL, RADIUS, grey)
+    return Result(view.labels, None, np.uint8(255 * view.colours), rooms.CLASSES), view.depth
+
+
+def test_points_lie_on_the_surfaces(scene):
+    cloud = msf.point_cloud(*scene, LENS)
+    np.testing.assert_allclose(cloud.points[cloud.labels == 0, 2], 5, atol=1e-5)
+    np.testing.assert_allclose(cloud.points[cloud.labels == 1, 1], 1.2, atol=1e-5)
+    from_centre = np.linalg.norm(cloud.points[cloud.labels == 5] - BALL * [1, -1, 1], axis=1)
+    np.testing.assert_allclose(from_centre, RADIUS, atol=1e-5)
+
+
+def test_nearest_distances_are_the_scenes(scene):
+    result, depth = scene
+    nearest = msf.point_cloud(result, to_millimetres(depth), LENS, "mm").nearest()
+    lowest_ray = 119.5 / 256
+    wanted = {
+        "ball": np.linalg.norm(BALL) - RADIUS,
+        "floor": np.hypot(1.2, 1.2 / lowest_ray),
+        "crate": np.linalg.norm([0.5, 0.4, 3]),
+        "wall": 5,
+    }
+    assert (list(nearest), nearest) == (list(wanted), pytest.approx(wanted, abs=0.004))
+
+
+def test_holes_give_no_points_and_specks_can_be_passed_over(scene):
+    result, depth = scene[0], scene[1].copy()
+    depth[result.labels == 5], depth[0, :3] = np.nan, 0.5
+    cloud = msf.point_cloud(result, depth, LENS)
+    assert ("ball" in cloud.nearest(), cloud.nearest()["wall"] < 0.7) == (False, True)
+    assert cloud.nearest(least_points=4)["wall"] == pytest.approx(5, abs=0.001)
+
+
+def test_the_ply_file(scene, tmp_path):
+    result = Result(scene[0].labels, None, scene[0].rgb, msf.Classes.of(["a\nend_header", *"bcde", "café"]))
+    cloud = msf.point_cloud(result, scene[1], LENS)
+    cloud.save_ply(tmp_path / "scene.ply")
+    header, _, body = (tmp_path / "scene.ply").read_bytes().partition(b"\nend_header\n")
+    assert header.decode("ascii").splitlines()[7:10] == [
+        'comment label 5 "caf\\u00e9"',
+        "element vertex 76800",
+        "property float x",
+    ]
+    vertices = np.frombuffer(body, [("point", "<f4", 3), ("colour", "u1", 3), ("label", "u1")])
+    np.testing.assert_array_equal(vertices["point"], cloud.points)
+    np.testing.assert_array_equal(vertices["colour"], np.array(result.classes.colours)[result.labels.ravel()])
+    np.testing.assert_array_equal(vertices["label"], result.labels.ravel())
+
+
+@pytest.mark.parametrize("lens", [(512, 512, 319.5, 239.5), (256, 159.5, 256, 119.5), (0, 256, 159.5, 119.5)])
+def test_intrinsics_of_another_size_or_order_are_refused(scene, lens):
+    with pytest.raises(msf.InputError, match="cannot be fx, fy, cx and cy"):
+        msf.point_cloud(*scene, lens)
