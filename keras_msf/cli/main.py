@@ -16,6 +16,7 @@ from keras_msf.cli import (
     predict,
     prepare,
     serve,
+    status,
     train,
 )
 from keras_msf.core.errors import InputError
@@ -44,7 +45,8 @@ def main() -> None:
     if quota := limited_cores():
         cv2.setNumThreads(quota)
     try:
-        app(prog_name="msf")
+        with status.shown():
+            app(prog_name="msf")
     except (InputError, OSError) as error:
         print(messages.with_flags(printable_lines(f"msf: {error}")), file=sys.stderr)
         sys.exit(2)

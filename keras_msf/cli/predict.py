@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from keras_msf import sources as streams
+from keras_msf.cli import status
 from keras_msf.cli.arguments import AnyModel, Delegate, DepthUnit, Threads
 from keras_msf.cli.quiet import silence_opencv, start_for
 from keras_msf.core.text import printable
@@ -60,5 +61,7 @@ def predict(
     # A supervisor's stop must finish the video, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with streams.open_stream(source, request) as stream:
+        if stream.endless:
+            status.stop()
         written = prediction.predict(segmenter, stream, out, confidence, video, max_frames)
     print(printable(f"Wrote {' and '.join(map(str, written))}"))

@@ -4,6 +4,7 @@ import os
 
 import cv2
 
+from keras_msf.cli import status
 from keras_msf.core.threads import limited_cores
 from keras_msf.runtime.backends import needs_tensorflow
 
@@ -27,6 +28,7 @@ def start_tensorflow() -> None:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     # Its libraries log as they load, before they read that setting.
     standard_error = os.dup(2)
+    status.announce("Starting TensorFlow")
     try:
         with open(os.devnull, "w") as nowhere:  # noqa: PTH123
             os.dup2(nowhere.fileno(), 2)
@@ -36,6 +38,7 @@ def start_tensorflow() -> None:
     finally:
         os.dup2(standard_error, 2)
         os.close(standard_error)
+        status.announce()
     tf.get_logger().setLevel("ERROR")
 
 

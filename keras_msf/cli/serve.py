@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from keras_msf.cli import allocator
+from keras_msf.cli import allocator, status
 from keras_msf.cli.quiet import start_tensorflow
 
 
@@ -25,5 +25,6 @@ def serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Nothing is printed on the way out: a supervisor may have closed the pipe once it had the address.
     with suppress(KeyboardInterrupt), Server(folder, port, name, host) as server:
+        status.stop()
         print(f"Serving version {server.version} at {server.url}", flush=True)
         server.wait()
