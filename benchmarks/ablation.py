@@ -67,7 +67,7 @@ def last_scores(run: Path, recipe: Recipe, records: Records) -> dict[str, float]
 def costs(recipes: dict[str, Recipe], records: Records, scratch: Path) -> dict[str, tuple[int, float]]:
     """Return each network's parameters and milliseconds. Neither depends on its weights."""
     # Here, so that a machine without TensorFlow can still do the training.
-    from keras_msf.export.tflite import TFLiteWriter
+    from keras_msf.export.targets.tflite.writer import TFLiteWriter
 
     frame, parameters, calls = next(records.frames("val")), [], []
     for name, recipe in recipes.items():

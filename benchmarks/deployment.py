@@ -14,7 +14,7 @@ from ai_edge_litert.interpreter import Interpreter
 from keras_msf.core.frame import Frame
 from keras_msf.data.records.store import Records
 from keras_msf.evaluation.bench import milliseconds
-from keras_msf.export.directory import FLOAT_FILE, INT8_FILE
+from keras_msf.export.targets.tflite import FLOAT_FILE, INT8_FILE
 from keras_msf.export.verification import compare
 from keras_msf.runtime.segmenter import Segmenter
 from keras_msf.serving.server import Server
@@ -56,8 +56,10 @@ def main() -> None:
     with Server(arguments.export, port=0) as server:
         files = {name: Segmenter(arguments.export / name, threads=THREADS) for name in (FLOAT_FILE, INT8_FILE)}
         exports = {"grpc": Segmenter(server.url), **files}
+        backends = {name: segmenter.backend for name, segmenter in exports.items()}
+        frames, count = records.frames(arguments.split), records.splits[arguments.split]
         report = {
-            "checks": compare(reference, exports, records.frames(arguments.split), records.splits[arguments.split]),
+            "checks": compare(reference.backend, backends, frames, count),
             "milliseconds": median_milliseconds({"keras": reference, **exports}, next(records.frames(arguments.split))),
             "outside_xnnpack": {name: outside_xnnpack(arguments.export / name) for name in files},
         }

@@ -16,10 +16,10 @@ import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
 from keras_msf.core.frame import Size
-from keras_msf.export.saved_model import write_saved_model
-from keras_msf.export.warm_up import WARM_UP_FILE, write_warm_up
+from keras_msf.export.targets.saved_model.backend import SavedModelBackend
+from keras_msf.export.targets.saved_model.warm_up import WARM_UP_FILE, write_warm_up
+from keras_msf.export.targets.saved_model.writer import write_saved_model
 from keras_msf.models import NETWORKS
-from keras_msf.runtime.backends.saved_model import SavedModelBackend
 
 # Runs under the other TensorFlow, in a graph-mode session, and saves every signature's outputs.
 REPLAY = """

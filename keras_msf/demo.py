@@ -13,8 +13,8 @@ from keras_msf.data.prepare.preparing import prepare
 from keras_msf.data.records.store import Records
 from keras_msf.data.rooms import render_rooms
 from keras_msf.evaluation.scores import evaluate
-from keras_msf.export.directory import INT8_FILE
 from keras_msf.export.exporter import export_model
+from keras_msf.export.targets.tflite import INT8_FILE
 from keras_msf.imaging import drawing
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.runtime.prediction import predict

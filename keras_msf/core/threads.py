@@ -51,16 +51,26 @@ def cores() -> int:
     return min(limited_cores() or _visible_cores(), _MAX_CORES)
 
 
-def map_ahead(work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int, ahead: int) -> Iterator[_Result]:
-    """Yield results in order. `Executor.map` would take in every item at once."""
+def map_ahead(
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int, ahead: int, low_latency: bool = False
+) -> Iterator[_Result]:
+    """Yield results in order, with up to `ahead` more items in progress. `Executor.map` would read every item at once.
+
+    With `low_latency`, finished results are yielded before the next item is read, which suits a slow source.
+    """
     pending: deque[Future[_Result]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                while len(pending) > ahead or (low_latency and pending and pending[0].done()):
+                    yield pending[0].result()
+                    pending.popleft()
+        except Exception:
+            # If `items` failed, the earlier results come first. If `work` failed, its error is raised again here.
+            yield from (future.result() for future in pending)
+            raise
+        yield from (future.result() for future in pending)
 
 
 def map_on_cores(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:

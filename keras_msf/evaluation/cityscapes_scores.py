@@ -6,7 +6,7 @@ import numpy as np
 
 from keras_msf.core.frame import Array
 from keras_msf.core.scores import Confusion, named_scores
-from keras_msf.data.readers.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL, LABELS
+from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL, LABELS
 
 _CATEGORIES = tuple(dict.fromkeys(label.category for label in LABELS))
 _IN_CATEGORY = np.array([[label.category == category for category in _CATEGORIES] for label in LABELS], np.int64)

@@ -9,7 +9,7 @@ from keras_msf.core import progress
 from keras_msf.core.errors import InputError
 from keras_msf.core.logs import logger
 from keras_msf.core.scores import Confusion, named_scores
-from keras_msf.data.readers import cityscapes_labels
+from keras_msf.data import cityscapes_labels
 from keras_msf.data.records.store import Records
 from keras_msf.evaluation.cityscapes_scores import CityscapesScores
 from keras_msf.reports.evaluation import EvaluationReport

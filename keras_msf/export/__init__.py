@@ -1,1 +1,1 @@
-"""SavedModel and TFLite files, checked against the Keras model."""
+"""Exporting: the contract that every format follows, one target for each format, and the checks against Keras."""

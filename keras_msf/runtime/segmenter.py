@@ -2,9 +2,7 @@
 
 import copy
 import warnings
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,16 +11,30 @@ import numpy as np
 from keras_msf.core.classes import Classes
 from keras_msf.core.depth import DepthConverter, DepthUnit
 from keras_msf.core.errors import InputError, check_choice
-from keras_msf.core.frame import Array, Size, resize_nearest, resize_smooth
+from keras_msf.core.frame import Array, Size
+from keras_msf.core.threads import map_ahead
+from keras_msf.export.contract import run_frame
 from keras_msf.imaging import drawing
-from keras_msf.runtime.backends import open_backend
+from keras_msf.runtime.backends import check_averaging, open_backend
 
 
 @dataclass(frozen=True)
 class Result:
-    """`labels` and `confidence` are uint8 maps of the frame's size; a confidence of 255 is certain.
+    """One labelled frame, as `Segmenter` returns it.
 
-    A server that is sent JPEG or PNG gives no confidence.
+    Attributes:
+        labels: Each pixel's class id, uint8 [H, W].
+        confidence: The probability of that class, uint8 [H, W], with 255 for certain. It is None from a server
+            that was sent JPEG or PNG.
+        rgb: A copy of the frame, red first.
+        classes: The names and colours of the class ids.
+
+    Example:
+        >>> result = msf.Segmenter(model)(rgb, depth)
+        >>> name = result.classes[result.labels[24, 32]]
+        >>> confident = result.confidence > 200
+        >>> result.overlay().shape
+        (48, 64, 3)
     """
 
     labels: Array
@@ -31,17 +43,39 @@ class Result:
     classes: Classes
 
     def overlay(self, opacity: float = 0.5) -> Array:
-        """Return the frame with class colours over it, red first."""
+        """Draw the class colours over the frame.
+
+        Args:
+            opacity: From 0 for the frame alone to 1 for the colours alone.
+
+        Returns:
+            A uint8 [H, W, 3] image, red first.
+        """
         return drawing.overlay(self.rgb, self.labels, self.classes, opacity)
 
 
 class Segmenter:
-    """Labels frames of any size.
+    """Labels frames of any size, with any form of a model. A `.tflite` file or a server needs no TensorFlow.
 
-    `model` is a network, a preset, a run directory, a `.keras` file, an export directory, a SavedModel, a
-    `.tflite` file or `grpc://HOST:PORT/NAME`. `depth_unit` is "mm", "m", "tum", "l515", "d405" or metres per
-    count; without it, float depth is metres and integer depth is refused. OpenCV's frames need `channel_order="bgr"`.
-    `delegate`, for a `.tflite` file, is a library's path or what LiteRT's `load_delegate` returns.
+    Args:
+        model: A network, a preset, a run directory, a `.keras` file, an export directory, a SavedModel, a `.tflite`
+            file or `grpc://HOST:PORT/NAME`.
+        depth_unit: "mm", "m", "tum", "l515", "d405", or metres per count. Without it, float depth is taken as metres
+            and integer depth is refused.
+        channel_order: "rgb", or "bgr" for OpenCV's frames.
+        threads: CPU threads. By default, one for each core.
+        delegate: For a `.tflite` file, the path of a LiteRT delegate's library, or what `load_delegate` returns.
+
+    Attributes:
+        classes: The model's class names and colours.
+        info: Its network's name, classes, working size and use of depth.
+        frame_size: A `.tflite` file's input (width, height), to which frames are resized. Otherwise None.
+
+    Example:
+        >>> segmenter = msf.Segmenter(model)
+        >>> labels = segmenter(rgb, depth).labels
+        >>> labels.shape, labels.dtype.name
+        ((48, 64), 'uint8')
     """
 
     def __init__(
@@ -57,88 +91,113 @@ class Segmenter:
         if threads is not None and threads < 1:
             raise InputError(f"threads must be at least 1; got {threads}.")
         self._to_metres = DepthConverter(depth_unit)
-        self._backend = open_backend(model, threads, delegate)
-        self.info = self._backend.info
+        self.backend = open_backend(model, threads, delegate)
+        self.info = self.backend.info
         self.classes = self.info.classes
-        self.frame_size = self._backend.frame_size
+        self.frame_size = self.backend.frame_size
 
-    def trained_on(self) -> Array:
-        """Return the fingerprints of the frames that the model has trained on."""
-        return self._backend.trained_on()
+    def __call__(self, rgb: Array, depth: Array | None = None) -> Result:
+        """Label one frame.
+
+        Args:
+            rgb: uint8 [H, W, 3].
+            depth: [H, W] or [H, W, 1] in `depth_unit`, aligned to `rgb`. 0, NaN and infinities mean missing.
+
+        Returns:
+            The labels and confidence, at the frame's size.
+        """
+        return self.label(*self._checked_copy(rgb, depth))
+
+    def stream(self, frames: Iterable[Array | tuple[Array, Array | None]], in_flight: int = 2) -> Iterator[Result]:
+        """Label frames in order, sending the next ones while a server works on the first.
+
+        Args:
+            frames: `rgb` arrays, or `(rgb, depth)` tuples.
+            in_flight: How many frames may be in progress at once.
+
+        Returns:
+            An iterator with a result for each frame. If `frames` raises an error, the earlier results come first.
+        """
+        if in_flight < 1:
+            raise InputError(f"in_flight must be at least 1; got {in_flight}.")
+        copies = (
+            self._checked_copy(*frame) if isinstance(frame, tuple) else self._checked_copy(frame) for frame in frames
+        )
+        return map_ahead(lambda frame: self.label(*frame), copies, in_flight, ahead=in_flight - 1, low_latency=True)
+
+    def label(self, rgb: Array, metres: Array | None) -> Result:
+        """Label a frame as `Records.frames` gives it, without checks or conversion.
+
+        Args:
+            rgb: uint8 [H, W, 3], red first.
+            metres: float32 [H, W], or None.
+
+        Returns:
+            The labels and confidence, at the frame's size.
+        """
+        maps = run_frame(self.backend, rgb, metres)
+        return Result(maps["labels"], maps.get("confidence"), rgb, self.classes)
 
     def averaged(self, flip: bool, scales: Sequence[float]) -> "Segmenter":
-        """Return a slower twin that averages over the mirrored frame and these multiples of the working size."""
-        if (network := getattr(self._backend, "network", None)) is None:
-            raise InputError(
-                "Flip and scales average probabilities, which an export does not give. "
-                "Use the preset, run directory or .keras file."
-            )
-        from keras_msf.runtime.backends.averaging import AveragedNetwork
+        """Add test-time augmentation to a Keras model.
 
-        twin = copy.copy(self)
-        twin._backend = AveragedNetwork(network, flip, scales)
-        return twin
+        Args:
+            flip: Whether to average with the mirrored frame.
+            scales: Up to 8 multiples of the working size to average over, each from 0.25 to 4.
+
+        Returns:
+            A slower copy of this segmenter.
+        """
+        network: Any = getattr(self.backend, "network", None)
+        check_averaging(network is not None, scales)
+        from keras_msf.runtime.backends.keras_model import AveragedNetwork
+
+        clone = copy.copy(self)
+        clone.backend = AveragedNetwork(network, flip, scales)
+        return clone
 
     def for_metres(self) -> "Segmenter":
-        """Return a copy for frames whose depth is known to be in metres."""
+        """Ignore `depth_unit`, for frames whose depth is already converted.
+
+        Returns:
+            A copy of this segmenter that takes metres.
+        """
         clone = copy.copy(self)
         clone._to_metres = DepthConverter("m")
         return clone
 
-    def __call__(self, rgb: Array, depth: Array | None = None) -> Result:
-        """Label one uint8 [H, W, 3] frame, with its [H, W] depth where there is any."""
-        return self.label(*self._own_copy(rgb, depth))
+    def trained_on(self) -> Array:
+        """List the model's training frames, which `evaluate` leaves out of its scores.
 
-    def stream(self, frames: Iterable[Array | tuple[Array, Array | None]], in_flight: int = 2) -> Iterator[Result]:
-        """Label `rgb` or `(rgb, depth)` frames in order, sending the next ones while a server works on the first."""
-        if in_flight < 1:
-            raise InputError(f"in_flight must be at least 1; got {in_flight}.")
-        pending: deque[Future[Result]] = deque()
-        with ThreadPoolExecutor(in_flight) as pool:
-            try:
-                for frame in frames:
-                    planes = frame if isinstance(frame, tuple) else (frame, None)
-                    pending.append(pool.submit(self.label, *self._own_copy(*planes)))
-                    while pending and (len(pending) >= in_flight or pending[0].done()):
-                        yield pending[0].result()
-                        pending.popleft()
-            except Exception:
-                # Frames from before a fault are still owed. A failed one among them raises its own error here.
-                yield from (future.result() for future in pending)
-                raise
-            yield from (future.result() for future in pending)
+        Returns:
+            A fingerprint for each frame. It is empty if the model does not list them.
+        """
+        return self.backend.trained_on()
 
-    def _own_copy(self, rgb: Array, depth: Array | None) -> tuple[Array, Array | None]:
+    def _checked_copy(self, rgb: Array, depth: Array | None = None) -> tuple[Array, Array | None]:
         rgb = np.asarray(rgb)
         if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3 or not rgb.size:
-            raise InputError(f"A frame is uint8 [height, width, 3]; got {rgb.dtype} {list(rgb.shape)}.")
+            raise InputError(f"A frame must be uint8 [height, width, 3]; got {rgb.dtype} {list(rgb.shape)}.")
         Size.of(rgb).within_limit()
         # A copy, because cameras reuse their buffers and the result keeps the frame.
         rgb = np.array(rgb[..., ::-1] if self._channel_order == "bgr" else rgb, order="C")
-        if depth is not None and not self.info.uses_depth:
-            warnings.warn(f"This {self.info.network} model uses colour alone, and ignores depth.", stacklevel=3)
-        return rgb, self._metres(depth, rgb) if self.info.uses_depth else None
-
-    def _metres(self, depth: Array | None, rgb: Array) -> Array | None:
         if depth is None:
             if self.info.needs_depth:
                 raise InputError(f"This {self.info.network} model was trained with depth, and needs it.")
-            return None
-        depth = np.asarray(depth)
-        if depth.shape not in (rgb.shape[:2], (*rgb.shape[:2], 1)):
-            raise InputError(f"Depth has shape {depth.shape} and colour {rgb.shape}. Align depth to the colour image.")
-        metres = self._to_metres(depth.reshape(rgb.shape[:2]))
+            return rgb, None
+        if not self.info.uses_depth:
+            # Not logged, because a warning shows once and not for every frame.
+            warnings.warn(f"This {self.info.network} model uses colour alone, and ignores depth.", stacklevel=3)
+            return rgb, None
+        metres = self._to_metres(aligned_depth(depth, Size.of(rgb)))
         if self.info.needs_depth and not metres.any():
             raise InputError(f"The depth is all holes, and this {self.info.network} model was not trained for that.")
-        return metres
+        return rgb, metres
 
-    def label(self, rgb: Array, metres: Array | None) -> Result:
-        """Label a frame that is already red first and in metres, as records give it, without checks."""
-        size = Size.of(rgb)
-        taken = self.frame_size or size
-        inputs = {"rgb": resize_smooth(rgb, taken)[None]}
-        if self.info.uses_depth:
-            depth = np.zeros(taken[::-1], np.float32) if metres is None else resize_nearest(metres, taken)
-            inputs["depth"] = depth[None]
-        maps = {name: resize_nearest(output[0], size) for name, output in self._backend.run(inputs).items()}
-        return Result(maps["labels"], maps.get("confidence"), rgb, self.classes)
+
+def aligned_depth(depth: Array, size: Size) -> Array:
+    """Return [H, W] or [H, W, 1] depth as [H, W], or refuse it if the frame has another size."""
+    depth, shape = np.asarray(depth), size[::-1]
+    if depth.shape not in (shape, (*shape, 1)):
+        raise InputError(f"Depth has shape {depth.shape} and the frame {shape}. Align depth to the colour image.")
+    return depth.reshape(shape)

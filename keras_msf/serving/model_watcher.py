@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from keras_msf.core.errors import InputError
 from keras_msf.core.logs import logger
-from keras_msf.runtime.backends.saved_model import SavedModelBackend
-from keras_msf.runtime.backends.versions import find_versions
+from keras_msf.export.targets.saved_model.backend import SavedModelBackend
+from keras_msf.export.targets.saved_model.versions import find_versions
 
 _POLL_SECONDS = 1.0
 

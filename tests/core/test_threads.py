@@ -3,7 +3,7 @@ from unittest import mock
 import pytest
 
 from keras_msf.core import threads
-from keras_msf.runtime.backends import litert
+from keras_msf.export.targets.tflite import backend as litert
 from tests.support import write
 
 

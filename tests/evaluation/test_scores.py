@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 import keras_msf as msf
-from keras_msf.data.readers.cityscapes_labels import CLASSES, LABELS
+from keras_msf.data.cityscapes_labels import CLASSES, LABELS
 from tests.support import perturb, save, stand_in_segmenter, tiled, write
 
 # From cityscapesscripts 2.3.0, on `streets`.

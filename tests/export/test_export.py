@@ -16,13 +16,15 @@ import keras_msf as msf
 from benchmarks.deployment import outside_xnnpack
 from keras_msf.core.frame import Size
 from keras_msf.data.rooms import render_room
-from keras_msf.export import directory, exporter, verification
-from keras_msf.export.tflite import TFLiteWriter
+from keras_msf.export import directory, verification
+from keras_msf.export.frames import records_of_run
+from keras_msf.export.graph import NetworkBackend
+from keras_msf.export.targets.saved_model import writer as saved_model_writer
+from keras_msf.export.targets.saved_model.backend import SavedModelBackend
+from keras_msf.export.targets.saved_model.graph_check import check_operations
+from keras_msf.export.targets.tflite.writer import TFLiteWriter
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.layers import ConvBlock
-from keras_msf.runtime.backends.graph_check import check_operations
-from keras_msf.runtime.backends.keras_model import KerasBackend
-from keras_msf.runtime.backends.saved_model import SavedModelBackend
 from tests.support import perturb, random_frames
 from tests.tiny import Tiny
 
@@ -81,7 +83,7 @@ def test_encoded_refuses_what_it_would_misread(saved_model, room):
     for rgb_bytes, depth_bytes, message in [
         ([rgb], [encode_png(room.labels)], "16-bit grey PNG"),
         ([rgb], [encode_png(np.ones((4, 4), "uint16"))], "size of rgb"),
-        ([rgb], [b"", b""], "equally many"),
+        ([rgb], [b"", b""], "same number of files"),
         ([b"GIF89a" + bytes(40)], [b""], "JPEG or PNG"),
         ([huge], [b""], "over the limit"),
     ]:
@@ -142,7 +144,7 @@ def test_an_export_that_disagrees_is_not_put_in_place(tmp_path, monkeypatch):
 
 
 def test_one_frame_that_rounds_differently_does_not_fail_an_export(tmp_path, monkeypatch):
-    run = KerasBackend.run
+    run = NetworkBackend.run
 
     def with_a_patch_moved(backend, inputs):
         outputs = {name: np.array(output) for name, output in run(backend, inputs).items()}
@@ -150,17 +152,17 @@ def test_one_frame_that_rounds_differently_does_not_fail_an_export(tmp_path, mon
             outputs["labels"][0, :4, :5] ^= 1
         return outputs
 
-    monkeypatch.setattr(KerasBackend, "run", with_a_patch_moved)
+    monkeypatch.setattr(NetworkBackend, "run", with_a_patch_moved)
     report = msf.export_model(Tiny(2), tmp_path, frame_size=(100, 100))
     assert report["files"]["saved_model/1"]["agreement"] == pytest.approx(1 - 20 / 40_000, abs=1e-4)
 
 
 def test_signatures_that_disagree_are_refused(demo, room, monkeypatch):
     saved_model = SavedModelBackend(demo / "export/saved_model/1")
-    verification.require_same_signatures(saved_model, replace(room, depth=None))
-    monkeypatch.setattr(verification, "encode_png", lambda pixels: encode_png(pixels[::-1]))
+    saved_model_writer.require_same_signatures(saved_model, replace(room, depth=None))
+    monkeypatch.setattr(saved_model_writer, "encode_png", lambda pixels: encode_png(pixels[::-1]))
     with pytest.raises(verification.ExportError, match="encoded signature agrees with the default one on"):
-        verification.require_same_signatures(saved_model, room)
+        saved_model_writer.require_same_signatures(saved_model, room)
 
 
 def test_int8_survives_a_layer_that_never_fires(small_records, tmp_path):
@@ -187,18 +189,18 @@ def test_int8_may_lose_only_so_much():
 
 def test_a_run_does_not_take_other_records_for_its_own(demo, tmp_path, capsys):
     network = msf.load_model(demo / "run")
-    assert exporter._remembered_records(demo / "run", network).splits["test"] == 24
+    assert records_of_run(demo / "run", network.info, network.trained_on).splits["test"] == 24
     grown = msf.prepare(msf.render_rooms(tmp_path / "more", 30), tmp_path / "grown", "mm")
     description = json.loads((demo / "run/run.json").read_text()) | {"records": str(grown.folder)}
     (tmp_path / "run.json").write_text(json.dumps(description))
     (tmp_path / "model.keras").touch()
-    assert exporter._remembered_records(tmp_path, network).manifest == grown.manifest
-    assert exporter._remembered_records(tmp_path, Tiny(grown.classes)) is None
+    assert records_of_run(tmp_path, network.info, network.trained_on).manifest == grown.manifest
+    assert records_of_run(tmp_path, network.info, Tiny(2).trained_on) is None
     assert "no longer holds" in capsys.readouterr().err
 
 
 def test_an_int8_file_of_another_model_is_never_left_beside_a_new_export(demo, tmp_path):
-    for name in (directory.REPORT, directory.INT8_FILE):
+    for name in ("export.json", "model_int8.tflite"):
         shutil.copy(demo / "export" / name, tmp_path)
     with pytest.raises(msf.InputError, match="left from another model"):
         msf.export_model(msf.SegNet(2, (32, 32), weights=None), tmp_path)

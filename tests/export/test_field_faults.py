@@ -11,10 +11,10 @@ from PIL import Image
 
 import keras_msf as msf
 from keras_msf.core import storage
+from keras_msf.export.targets.saved_model.backend import SavedModelBackend
 from keras_msf.imaging import decoding
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.models import network
-from keras_msf.runtime.backends.saved_model import SavedModelBackend
 from tests.support import perturb, python
 from tests.tiny import Tiny
 

@@ -11,8 +11,8 @@ from keras_msf.cli import models as comparing
 from keras_msf.core import presets
 from keras_msf.core.frame import Size
 from keras_msf.data.rooms import render_room
+from keras_msf.export.targets.saved_model.backend import SavedModelBackend
 from keras_msf.models import NETWORKS
-from keras_msf.runtime.backends.saved_model import SavedModelBackend
 from tests.support import cli, hub_weights, msf, save, shared
 
 NAMES = ["msfnet-fast.camvid", "msfnet-fast.nyuv2", "msfnet-large.nyuv2"]

@@ -12,7 +12,7 @@ from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
 import keras_msf as msf
 from benchmarks import serving_load
-from keras_msf.export.saved_model import write_saved_model
+from keras_msf.export.targets.saved_model.writer import write_saved_model
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.serving import model_watcher
 from keras_msf.serving.server import Server

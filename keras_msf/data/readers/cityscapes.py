@@ -9,7 +9,7 @@ from keras_msf.core.classes import VOID
 from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array
 from keras_msf.core.logs import logger
-from keras_msf.data.readers.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL, LABELS
+from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL, LABELS
 from keras_msf.data.readers.json_files import expecting, read_json
 from keras_msf.data.readers.label_table import LabelTable, counted_from
 from keras_msf.data.readers.pairing import Files, pair, photos, planes

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from keras_msf.core.frame import Array
+from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL
 from keras_msf.data.readers import cityscapes
-from keras_msf.data.readers.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL
 from keras_msf.data.readers.pairing import pair, photos, planes
 from keras_msf.data.readers.splitting import read_splits
 from keras_msf.data.sample import ReaderOptions, Source

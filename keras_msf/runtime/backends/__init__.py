@@ -1,62 +1,69 @@
-"""One back end for each form of a model. Each is imported on use, so TFLite needs no TensorFlow."""
+"""Choosing the back end for a model. Each is imported on use, so a file or a server may need no TensorFlow."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from keras_msf.core import presets
 from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array, Size
-from keras_msf.core.model_info import ModelInfo
-from keras_msf.runtime.backends.versions import find_saved_model
+from keras_msf.export.contract import Backend
+from keras_msf.export.targets import TARGETS
+from keras_msf.export.targets.base import ExportTarget
 
-
-class Backend(Protocol):
-    info: ModelInfo
-    frame_size: Size | None
-    """The only size that it takes, or None for any."""
-
-    def trained_on(self) -> Array:
-        """Return the fingerprints of the frames that the model has trained on."""
-
-    def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        """Answer the `serving_default` signature for a batch of one."""
+MIN_SCALE, MAX_SCALE, MAX_SCALES = 0.25, 4.0, 8
 
 
 def _is_address(model: Any) -> bool:
     return isinstance(model, str) and model.startswith(("grpc://", "grpcs://"))
 
 
-def _is_tflite(model: Any) -> bool:
-    return isinstance(model, str | os.PathLike) and str(model).lower().endswith(".tflite") and not _is_address(model)
+def _find_export(model: Any) -> tuple[ExportTarget, Path] | None:
+    """Return the format and file of an exported model, and None for any other form. Refuse a missing path."""
+    if not isinstance(model, str | os.PathLike) or _is_address(model) or presets.find(model):
+        return None
+    if not Path(model).exists():
+        raise InputError(
+            f"There is no model at {model}. Give a preset (see msf models), run directory, .keras file, "
+            "export directory, SavedModel, .tflite file or grpc://HOST:PORT/NAME."
+        )
+    return next(((target, path) for target in TARGETS if (path := target.find(Path(model)))), None)
+
+
+def is_keras_model(model: Any) -> bool:
+    return not (_is_address(model) or _find_export(model))
 
 
 def needs_tensorflow(model: Any) -> bool:
-    return not (_is_address(model) or _is_tflite(model))
+    export = _find_export(model)
+    return export[0].needs_tensorflow if export else not _is_address(model)
+
+
+def check_delegate(model: Any, delegate: Any) -> None:
+    export = _find_export(model)
+    if delegate is not None and not (export and export[0].accepts_delegate):
+        raise InputError("A delegate only works with a .tflite file. Give one, or leave out `delegate=`.")
+
+
+def check_averaging(is_keras: bool, scales: Sequence[float]) -> None:
+    if not is_keras:
+        raise InputError(
+            "Flip and scales average probabilities, which an export does not give. "
+            "Use the preset, run directory or .keras file."
+        )
+    if not 0 < len(scales) <= MAX_SCALES or not all(MIN_SCALE <= scale <= MAX_SCALE for scale in scales):
+        raise InputError(f"Give 1 to {MAX_SCALES} scales, each from {MIN_SCALE} to {MAX_SCALE:g}; got {list(scales)}.")
 
 
 def open_backend(model: Any, threads: int | None, delegate: Any = None) -> Backend:
-    if delegate is not None and not _is_tflite(model):
-        raise InputError("A delegate speeds up a .tflite file. Give one, or leave the delegate out.")
+    check_delegate(model, delegate)
+    if export := _find_export(model):
+        target, path = export
+        return target.open(path, threads, delegate)
     if _is_address(model):
         from keras_msf.runtime.backends.grpc_client import GrpcBackend
 
         return GrpcBackend(model)
-    if isinstance(model, str | os.PathLike) and not presets.find(model):
-        path = Path(model)
-        if not path.exists():
-            raise InputError(
-                f"There is no model at {model}. Give a preset (see msf models), run directory, .keras file, "
-                "export directory, SavedModel, .tflite file or grpc://HOST:PORT/NAME."
-            )
-        if _is_tflite(path):
-            from keras_msf.runtime.backends.litert import LiteRTBackend
+    from keras_msf.runtime.backends.keras_model import open_network
 
-            return LiteRTBackend(path, threads, delegate)
-        if saved_model := find_saved_model(path):
-            from keras_msf.runtime.backends.saved_model import SavedModelBackend
-
-            return SavedModelBackend(saved_model, threads)
-    from keras_msf.runtime.backends.keras_model import KerasBackend
-
-    return KerasBackend(model, threads)
+    return open_network(model, threads)

@@ -1,46 +1,53 @@
-"""A Keras network, in float32 like its exports."""
+"""A Keras network, in float32 like its exports, and with test-time augmentation if asked."""
 
-import os
-import warnings
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import tensorflow as tf
 
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array, Size
+from keras_msf.core.frame import Array
+from keras_msf.core.logs import logger
 from keras_msf.core.threads import limited_cores
+from keras_msf.export.graph import NetworkBackend, decide_labels, float32_network, frame_specs
 from keras_msf.models import SegmentationNetwork
-from keras_msf.models.network import float32_policy
-from keras_msf.models.trained_frames import load_model
-from keras_msf.runtime.backends.signature import frame_specs, label_frames, require_tensorflow_backend
 
 
-class KerasBackend:
-    frame_size: Size | None = None
+def open_network(model: Any, threads: int | None) -> NetworkBackend:
+    if count := threads or limited_cores():
+        with suppress(RuntimeError):
+            tf.config.threading.set_intra_op_parallelism_threads(count)
+        if threads and tf.config.threading.get_intra_op_parallelism_threads() != threads:
+            logger.warning("TensorFlow has already started, so `threads=` has no effect.")
+    return NetworkBackend(float32_network(model))
 
-    def __init__(self, model: SegmentationNetwork | str | os.PathLike[str], threads: int | None) -> None:
-        require_tensorflow_backend()
-        if wanted := threads or limited_cores():
-            with suppress(RuntimeError):
-                tf.config.threading.set_intra_op_parallelism_threads(wanted)
-            if threads and tf.config.threading.get_intra_op_parallelism_threads() != threads:
-                warnings.warn("TensorFlow has already started, and keeps its number of threads.", stacklevel=4)
-        if isinstance(model, SegmentationNetwork):
-            network = model if model.compute_dtype == "float32" else model.clone()
-        elif isinstance(model, str | os.PathLike):
-            with float32_policy():
-                network = load_model(model, compile=False)
-        else:
-            raise InputError(f"A model is a keras_msf network, a path or a grpc:// address; got {type(model)}.")
-        self.network, self.info = network, network.info
-        self._label = tf.function(
-            lambda frames: label_frames(network, frames),
-            input_signature=[frame_specs(self.info.uses_depth, batch=1)],
-            autograph=False,
-        )
 
-    def trained_on(self) -> Array:
-        return self.network.trained_on
+def _probabilities(network: SegmentationNetwork, scale: float) -> Any:
+    """Networks resize their input, so each scale needs a clone with another working size."""
+    working_size = network.valid_size(*(side * scale for side in network.size))
+    scaled = network if working_size == network.size else network.clone(working_size)
+
+    def at_size(frames: dict[str, tf.Tensor], size: tf.Tensor) -> tf.Tensor:
+        return tf.nn.softmax(tf.image.resize(scaled.coarse_logits(frames), size))
+
+    specs = [frame_specs(network.uses_depth, batch=1), tf.TensorSpec((2,), tf.int32)]
+    return tf.function(at_size, specs, autograph=False)
+
+
+class AveragedNetwork(NetworkBackend):
+    """Averages the network's probabilities over working sizes and the mirrored frame."""
+
+    def __init__(self, network: SegmentationNetwork, flip: bool, scales: Sequence[float]) -> None:
+        super().__init__(network)
+        self._scales = [_probabilities(network, scale) for scale in scales]
+        self._column_steps = (1, -1) if flip else (1,)
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        return {name: output.numpy() for name, output in self._label(inputs).items()}
+        size = self.network.affordable_size(*inputs["rgb"].shape[1:3])
+        total = sum(
+            probabilities({name: plane[:, :, ::step] for name, plane in inputs.items()}, size).numpy()[:, :, ::step]
+            for step in self._column_steps
+            for probabilities in self._scales
+        )
+        # A softmax ignores a constant factor, so the sum serves as the mean.
+        return {name: plane.numpy() for name, plane in decide_labels(self.network, tf.math.log(total), size).items()}

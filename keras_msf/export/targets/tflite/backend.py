@@ -11,14 +11,15 @@ from ai_edge_litert.interpreter import Interpreter, load_delegate
 from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array, Size
 from keras_msf.core.threads import cores
-from keras_msf.runtime.backends.tflite_file import read_tflite
+from keras_msf.export.contract import DEFAULT_SIGNATURE
+from keras_msf.export.targets.tflite.metadata import read_tflite
 
 
-def _load(delegate: Any) -> Any:
+def _load_delegate(delegate: Any) -> Any:
     if not isinstance(delegate, str | os.PathLike):
         return delegate
     try:
-        # On a library that does not open, LiteRT would print a traceback of its own.
+        # Try it first, because LiteRT prints a traceback for a library that does not open.
         ctypes.CDLL(str(delegate))
         return load_delegate(str(delegate))
     except (OSError, ValueError, AttributeError) as error:
@@ -29,7 +30,7 @@ class LiteRTBackend:
     frame_size: Size | None
 
     def __init__(self, path: Path, threads: int | None, delegate: Any = None) -> None:
-        delegates = [] if delegate is None else [_load(delegate)]
+        delegates = [] if delegate is None else [_load_delegate(delegate)]
         content, self.info, self._trained_on = read_tflite(path)
         try:
             interpreter = Interpreter(
@@ -38,8 +39,9 @@ class LiteRTBackend:
         except ValueError as error:
             raise InputError(f"{path} is damaged, or was not written by msf export.") from error
         except RuntimeError as error:
-            raise InputError(f"LiteRT cannot run {path}{' with this delegate' * bool(delegates)}: {error}") from error
-        self._runner = interpreter.get_signature_runner("serving_default")
+            how = " with this delegate" if delegates else ""
+            raise InputError(f"LiteRT cannot run {path}{how}: {error}") from error
+        self._runner = interpreter.get_signature_runner(DEFAULT_SIGNATURE)
         _, height, width, _ = self._runner.get_input_details()["rgb"]["shape"].tolist()
         self.frame_size = Size(width, height)
         # An interpreter has one set of buffers.

@@ -1,11 +1,10 @@
-"""A `.tflite` file: the flatbuffer, then a zip archive, which is how TFLite files carry their label maps."""
+"""A `.tflite` file's metadata. It is a zip archive after the flatbuffer, which is the convention for label maps."""
 
 import io
 import json
 import zipfile
 import zlib
 from pathlib import Path
-from typing import NamedTuple
 
 from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array
@@ -13,12 +12,6 @@ from keras_msf.core.model_info import ModelInfo
 from keras_msf.imaging import fingerprints
 
 _INFO, _CHECKSUM, _FRAMES = "info.json", "model.crc32", "trained_on.txt"
-
-
-class TFLiteFile(NamedTuple):
-    content: bytes
-    info: ModelInfo
-    trained_on: Array
 
 
 def write_tflite(path: Path, flatbuffer: bytes, info: ModelInfo, trained_on: Array) -> None:
@@ -33,18 +26,18 @@ def write_tflite(path: Path, flatbuffer: bytes, info: ModelInfo, trained_on: Arr
             archive.writestr(zipfile.ZipInfo(name), text)
 
 
-def read_tflite(path: Path) -> TFLiteFile:
-    """Read it whole. A mapped file would kill the process if another were copied over it."""
+def read_tflite(path: Path) -> tuple[bytes, ModelInfo, Array]:
+    """Return the file's bytes, description and `trained_on`. Overwriting a mapped file would crash the process."""
     content = path.read_bytes()
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             entries = {name: archive.read(name) for name in (_INFO, _CHECKSUM, _FRAMES) if name in archive.namelist()}
             flatbuffer = memoryview(content)[: archive.getinfo(_INFO).header_offset]
-        # Files of 0.4.0 have the description alone.
+        # Files of 0.4.0 have no checksum or fingerprints.
         if _CHECKSUM in entries and int(entries[_CHECKSUM], 16) != zlib.crc32(flatbuffer):
             raise InputError(f"{path} is damaged: its checksum differs.", "Copy or export it again.")
         info = ModelInfo.from_json(json.loads(entries[_INFO]))
-        return TFLiteFile(content, info, fingerprints.from_text(entries.get(_FRAMES, b"")))
+        return content, info, fingerprints.from_text(entries.get(_FRAMES, b""))
     except InputError:
         raise
     except (zipfile.BadZipFile, KeyError, ValueError, TypeError) as error:

@@ -1,4 +1,4 @@
-"""A SavedModel in a graph-mode session, as TF Serving loads it. Python's own loader hides faults."""
+"""A SavedModel in a graph-mode session, as TF Serving loads it. `tf.saved_model.load` accepts some broken ones."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -12,9 +12,10 @@ from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array, Size
 from keras_msf.core.model_info import ModelInfo
 from keras_msf.core.threads import limited_cores
+from keras_msf.export.contract import DEFAULT_SIGNATURE, INFO_SIGNATURE
+from keras_msf.export.targets.saved_model.graph_check import check_operations
+from keras_msf.export.targets.saved_model.versions import check_saved_model_path
 from keras_msf.imaging import fingerprints
-from keras_msf.runtime.backends.graph_check import check_operations
-from keras_msf.runtime.backends.versions import check_saved_model_path
 
 
 class SavedModelBackend:
@@ -30,7 +31,8 @@ class SavedModelBackend:
             with self._session.graph.as_default():
                 meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(path))
             self.signatures = {name: s for name, s in meta_graph.signature_def.items() if not name.startswith("__")}
-            self.info = ModelInfo.from_json(json.loads(self.call("info", {"index": [0]})["info"][0]))
+            self._description = self.call(INFO_SIGNATURE, {"index": [0]})
+            self.info = ModelInfo.from_json(json.loads(self._description["info"][0]))
         except InputError:
             raise
         except (DecodeError, KeyError, RuntimeError, TypeError, ValueError, tf.errors.OpError) as error:
@@ -47,7 +49,7 @@ class SavedModelBackend:
         return dict(self._session.run(fetches, feeds, options))
 
     def trained_on(self) -> Array:
-        return fingerprints.from_text(self.call("info", {"index": [0]}).get("trained_on", [b""])[0])
+        return fingerprints.from_text(self._description.get("trained_on", [b""])[0])
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        return self.call("serving_default", inputs)
+        return self.call(DEFAULT_SIGNATURE, inputs)

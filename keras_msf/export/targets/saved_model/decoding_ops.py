@@ -11,7 +11,7 @@ from keras_msf.imaging.decoding import DARKEST_WHITE
 
 _PNG_START = b"\x89PNG"
 _JPEG_START = b"\xff\xd8\xff"
-# A PNG's header has its bits here, and then its kind of colour.
+# A PNG's header has the bit depth at this offset, followed by the colour type.
 _BITS_AT, _16_BITS, _16_BIT_GREY = 24, b"\x10", b"\x10\x00"
 _ORIENTATION_TAG, _ENTRY_BYTES, _MAX_EXIF_BYTES = 0x0112, 12, 65536
 
@@ -22,8 +22,8 @@ def require(condition: tf.Tensor, message: str, value: tf.Tensor) -> tf.Tensor:
         return tf.identity(value)
 
 
-def _has(content: tf.Tensor, start: int, wanted: bytes) -> tf.Tensor:
-    return tf.strings.substr(content, start, len(wanted)) == wanted
+def _has(content: tf.Tensor, start: int, expected: bytes) -> tf.Tensor:
+    return tf.strings.substr(content, start, len(expected)) == expected
 
 
 def _within_pixel_limit(content: tf.Tensor) -> tf.Tensor:
@@ -41,12 +41,12 @@ def _within_pixel_limit(content: tf.Tensor) -> tf.Tensor:
 
 
 def _orientation_in(tiff: tf.Tensor) -> tf.Tensor:
-    """Read the tag from EXIF's first directory, or 0. What lies beyond the data reads as 0."""
-    octets = tf.cast(tf.io.decode_raw(tiff, tf.uint8, fixed_length=_MAX_EXIF_BYTES + 2), tf.int32)
-    little = (octets[0] == ord("I")) & (octets[1] == ord("I"))
+    """Read the tag from EXIF's first directory, or 0. Offsets past the end read as 0."""
+    data = tf.cast(tf.io.decode_raw(tiff, tf.uint8, fixed_length=_MAX_EXIF_BYTES + 2), tf.int32)
+    little = (data[0] == ord("I")) & (data[1] == ord("I"))
 
     def short(at: tf.Tensor) -> tf.Tensor:
-        first, second = (tf.gather(octets, tf.minimum(at, _MAX_EXIF_BYTES) + step) for step in (0, 1))
+        first, second = (tf.gather(data, tf.minimum(at, _MAX_EXIF_BYTES) + step) for step in (0, 1))
         return tf.where(little, first + 256 * second, 256 * first + second)
 
     directory = short(tf.where(little, 4, 6))
@@ -65,8 +65,8 @@ def _orientation(content: tf.Tensor) -> tf.Tensor:
         return tf.cond(tf.size(parts) > 1, lambda: read(parts[-1]), lambda: tf.constant(0))
 
     def first_digit(text: tf.Tensor) -> tf.Tensor:
-        octets = tf.cast(tf.io.decode_raw(text, tf.uint8, fixed_length=3), tf.int32)
-        return tf.where(octets[0] == ord(">"), octets[1], octets[2]) - ord("0")
+        data = tf.cast(tf.io.decode_raw(text, tf.uint8, fixed_length=3), tf.int32)
+        return tf.where(data[0] == ord(">"), data[1], data[2]) - ord("0")
 
     tag = after(tf.where(_has(content, 0, _JPEG_START), b"Exif\0\0", b"eXIf"), _orientation_in)
     return tf.cond(tag > 0, lambda: tag, lambda: after(b"tiff:Orientation", first_digit))
@@ -75,22 +75,22 @@ def _orientation(content: tf.Tensor) -> tf.Tensor:
 def _upright(image: tf.Tensor, content: tf.Tensor) -> tf.Tensor:
     tag = _orientation(content)
 
-    def turn() -> tf.Tensor:
-        turned = tf.cond(tag >= 5, lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
+    def reorient() -> tf.Tensor:
+        transposed = tf.cond(tag >= 5, lambda: tf.transpose(image, (1, 0, 2)), lambda: image)
         flips = tf.stack([tf.reduce_any(tag == tags) for tags in ([3, 4, 7, 8], [2, 3, 6, 7])])
-        return tf.reverse(turned, tf.where(flips)[:, 0])
+        return tf.reverse(transposed, tf.where(flips)[:, 0])
 
-    return tf.ensure_shape(tf.cond((tag >= 2) & (tag <= 8), turn, lambda: image), image.shape)
+    return tf.ensure_shape(tf.cond((tag >= 2) & (tag <= 8), reorient, lambda: image), image.shape)
 
 
 def decode_rgb(content: tf.Tensor) -> tf.Tensor:
     content = _within_pixel_limit(content)
-    is_deep = _has(content, 0, _PNG_START) & _has(content, _BITS_AT, _16_BITS)
-    message = "rgb_bytes must be colour. A 16-bit grey or dark PNG is taken for depth or a sensor's raw counts."
-    content = require(~(is_deep & _has(content, _BITS_AT, _16_BIT_GREY)), message, content)
+    is_16_bit = _has(content, 0, _PNG_START) & _has(content, _BITS_AT, _16_BITS)
+    message = "rgb_bytes must be colour. A 16-bit PNG that is grey or very dark looks like depth or raw sensor data."
+    content = require(~(is_16_bit & _has(content, _BITS_AT, _16_BIT_GREY)), message, content)
     # This decodes PNG too. TensorFlow's default JPEG arithmetic differs from other decoders'.
     rgb = tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE")
-    is_bright = tf.cond(is_deep, lambda: tf.reduce_max(rgb) >= DARKEST_WHITE, lambda: tf.constant(True))
+    is_bright = tf.cond(is_16_bit, lambda: tf.reduce_max(rgb) >= DARKEST_WHITE, lambda: tf.constant(True))
     return _upright(require(is_bright, message, rgb), content)
 
 
@@ -99,7 +99,7 @@ def decode_depth(content: tf.Tensor, rgb: tf.Tensor) -> tf.Tensor:
 
     def decode() -> tf.Tensor:
         checked = _within_pixel_limit(content)
-        # The decoder would stretch 8 bits to 16 without a word.
+        # The decoder would silently scale 8 bits up to 16.
         is_depth = _has(checked, 0, _PNG_START) & _has(checked, _BITS_AT, _16_BIT_GREY)
         checked = require(is_depth, "depth_bytes must be a 16-bit grey PNG in millimetres.", checked)
         counts = _upright(tf.cast(tf.io.decode_png(checked, 1, tf.uint16), tf.float32), checked)[..., 0]

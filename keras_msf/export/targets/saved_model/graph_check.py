@@ -1,4 +1,4 @@
-"""Refusing a SavedModel that would do more than compute: run Python, need XLA, or reach files."""
+"""Refusing a SavedModel that would do more than compute: run Python, need XLA, or access files."""
 
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ _FORBIDDEN_IN_NAMES = ("PyFunc", "Xla", "File", "Reader", "Writer", "Dataset", "
 
 
 def _operations_that_run(meta_graph: Any) -> set[str]:
-    """Follow the graph back from its signatures and its restore step. The saver that all carry is never run."""
+    """Follow the graph back from its signatures and its restore step. The saver never runs, so is left out."""
     graph = meta_graph.graph_def
     nodes = {node.name: node for node in graph.node}
     functions = {function.signature.name: function.node_def for function in graph.library.function}

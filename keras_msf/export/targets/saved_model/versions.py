@@ -15,7 +15,7 @@ def versions_in(base: Path) -> dict[int, Path]:
 
 def check_saved_model_path(path: Path) -> None:
     if set(str(path)) & set("[*?"):
-        raise InputError(f"TensorFlow reads [, * and ? in a SavedModel's path as a pattern. Rename {path}.")
+        raise InputError(f"TensorFlow treats [, * and ? in a SavedModel's path as a pattern. Rename {path}.")
 
 
 def find_versions(path: Path) -> dict[int, Path]:

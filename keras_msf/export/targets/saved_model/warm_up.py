@@ -1,4 +1,4 @@
-"""The requests that TF Serving runs before a version goes live, so that no client meets a slow first call."""
+"""The requests that TF Serving runs before a version goes live, so that no client gets a slow first call."""
 
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,15 @@ from tensorflow_serving.apis import prediction_log_pb2
 from keras_msf.core.depth import to_millimetres
 from keras_msf.core.frame import Size
 from keras_msf.data.rooms import render_room
+from keras_msf.export.targets.saved_model.backend import SavedModelBackend
 from keras_msf.imaging.encoding import encode_png
-from keras_msf.runtime.backends.saved_model import SavedModelBackend
 
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
 def write_warm_up(saved_model: Path, backend: SavedModelBackend, size: Size) -> None:
     """Write a request for each signature, and run it, since one that fails would keep the version from loading."""
-    # Rendered, so that none of the user's frames travels with the model.
+    # Rendered, so that the model does not contain any of the user's frames.
     room = render_room(0, Size(160, 120)).resized(size)
     metres = np.asarray(room.depth)
     values: dict[str, Any] = {
