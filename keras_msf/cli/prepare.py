@@ -9,10 +9,14 @@ from typer import Argument, Option
 from keras_msf.cli.arguments import AsJson, DepthUnit
 from keras_msf.cli.quiet import start_tensorflow
 from keras_msf.core.text import printable
+from keras_msf.data.readers import KNOWN_CLASS_SETS, KNOWN_LAYOUTS, LAYOUTS
+from keras_msf.data.sample import ReaderOptions
+
+_WITH_DEPTH_KINDS = " and ".join(layout.title for layout in LAYOUTS if layout.has_depth_kinds)
 
 
 def records_name(src: Path) -> str:
-    """Preparing replaces earlier records, so two files of one folder, or of two annotations/, need two names."""
+    """Name records after their folder, and after their file too, so that one JSON file's do not replace another's."""
     path = src.resolve()
     if path.is_dir():
         return path.name
@@ -21,7 +25,7 @@ def records_name(src: Path) -> str:
 
 
 def default_records(src: Path) -> Path:
-    """`garage/frames` gets tfrecords/garage-frames if `kitchen/frames` has tfrecords/frames."""
+    """Prefix parent folders while the name is another dataset's: `garage/frames` may get tfrecords/garage-frames."""
     from keras_msf.data.prepare.replacing import source_of
 
     path, name = src.resolve(), records_name(src)
@@ -34,21 +38,14 @@ def default_records(src: Path) -> Path:
 
 
 def prepare(
-    src: Annotated[
-        Path,
-        Argument(
-            metavar="SRC",
-            help="Your frames and masks; a VOC, CVAT, LabelMe or COCO export; NYUv2, SUN RGB-D, Cityscapes, KITTI or "
-            "CamVid; or a YAML file that describes any other folder.",
-        ),
-    ],
+    src: Annotated[Path, Argument(metavar="SRC", help=f"A dataset in one of these layouts: {KNOWN_LAYOUTS}.")],
     out: Annotated[
         Path | None, Option(help="The records folder. By default, tfrecords/FOLDER or tfrecords/FOLDER-FILE.")
     ] = None,
     depth_unit: DepthUnit = None,
-    classes: Annotated[int | None, Option(help="For NYUv2, 40 or 13. For the original CamVid, 11 or 32.")] = None,
+    classes: Annotated[int | None, Option(help=f"The label set: {KNOWN_CLASS_SETS}.")] = None,
     depth_kind: Annotated[
-        str | None, Option(help="none leaves depth out. For NYUv2 and SUN RGB-D, also raw (the default) or filled.")
+        str | None, Option(help=f"none leaves depth out. For {_WITH_DEPTH_KINDS}, also raw (the default) or filled.")
     ] = None,
     unlabelled: Annotated[
         str | None, Option(help="What pixels outside every shape are: void (not labelled) or background.")
@@ -56,11 +53,11 @@ def prepare(
     as_json: AsJson = False,
 ) -> None:
     """Check a folder of labelled frames and write it as TFRecords."""
-    start_tensorflow()
-    from keras_msf.data.prepare import preparing
+    from keras_msf.data.prepare.preparing import write_records
+    from keras_msf.data.prepare.shards import JpegCheck
 
-    folder = out or default_records(src)
-    records = preparing.prepare(src, folder, depth_unit, classes, depth_kind, unlabelled)
+    options = ReaderOptions(classes, depth_kind, unlabelled)
+    records = write_records(src, out or default_records(src), depth_unit, options, JpegCheck(start_tensorflow))
     if as_json:
         print(json.dumps(records.manifest.to_json(), indent=2))
         return

@@ -56,6 +56,10 @@ class Classes:
     def to_json(self) -> dict[str, Any]:
         return {"classes": list(self.names), "colours": [list(colour) for colour in self.colours]}
 
+    @property
+    def has_default_colours(self) -> bool:
+        return self == Classes.of(self.names)
+
     def renumbered_from(self, earlier: "Classes") -> list[str]:
         """Describe each class that had another id."""
         old_ids = {name: class_id for class_id, name in enumerate(earlier)}

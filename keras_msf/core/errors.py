@@ -1,15 +1,27 @@
-"""The error for mistakes that the user can mend."""
+"""The error for mistakes that the user can fix."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 from keras_msf.core.text import printable_lines
 
+_MAX_CAUSE_LENGTH = 200
+
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and the remedy; the command line shows it alone.
+    """Bad input. The message names the cause and the remedy, and the command line shows it without a traceback.
 
-    A `remedy` given apart from its `fault` is said once for all the files that share it.
+    Args:
+        fault: What is wrong.
+        remedy: What to do about it. When many files are reported at once, each remedy is shown only once.
+
+    Example:
+        >>> try:
+        ...     msf.Classes.of(["floor", "floor"])
+        ... except msf.InputError as error:
+        ...     print(error)
+        Class names must differ; repeated: floor.
     """
 
     # TensorFlow's AutoGraph would otherwise raise a type of its own in place of this one.
@@ -20,8 +32,29 @@ class InputError(ValueError):
         self.fault, self.remedy = fault, remedy
 
     def at(self, place: object) -> "InputError":
-        """Return this error with a file or frame named in it. The copy holds no traceback, and so no pixels."""
+        """Return a copy that names a file or frame. It has no traceback, so keeping it keeps no images alive."""
         return InputError(self.fault if str(place) in self.fault else f"{place}: {self.fault}", self.remedy)
+
+
+@contextmanager
+def as_input_error(failures: tuple[type[Exception], ...], fault: str, remedy: str = "") -> Iterator[None]:
+    """Turn a library's `failures` into an `InputError` that reads "fault: cause. remedy"."""
+    try:
+        yield
+    except InputError:
+        raise
+    except failures as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        raise InputError(f"{fault}: {cause[:_MAX_CAUSE_LENGTH]}.", remedy) from error
+
+
+@contextmanager
+def errors_at(place: object) -> Iterator[None]:
+    """Name a file or frame in any `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise error.at(place) from error
 
 
 def refuse_all(summary: str, problems: Sequence[str | InputError]) -> None:

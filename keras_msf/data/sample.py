@@ -1,9 +1,9 @@
-"""What every reader gives: a dataset's classes, and its frames, still unread."""
+"""What every reader returns: a dataset's classes, and its frames, which are decoded only on demand."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
 from keras_msf.core.classes import Classes
 from keras_msf.core.depth import DepthUnit
@@ -19,7 +19,10 @@ Content = TypeVar("Content")
 
 @dataclass(frozen=True, slots=True)
 class Part(Generic[Content]):
-    """One part of a frame. `origin` is its file, or its place in a larger one."""
+    """A frame's photo, mask or depth. `origin` is its file, or its place in a larger file, for messages.
+
+    `read` raises `InputError(fault, remedy)` for a bad file, and `prepare` reports all those errors together.
+    """
 
     origin: Path | str
     read: Callable[[], Content]
@@ -27,50 +30,97 @@ class Part(Generic[Content]):
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """Labels are read as class ids, depth in the source's unit, and instances as Cityscapes' ids."""
+    """One frame. Labels are read as class ids, depth in the source's unit, and instances as Cityscapes' ids.
+
+    A sample without labels is stored without them, and reads back as all void.
+    """
 
     name: str
     rgb: Part[Photo]
-    labels: Part[Array]
+    labels: Part[Array] | None = None
     depth: Part[Array] | None = None
     instances: Part[Array] | None = None
 
 
+Splits: TypeAlias = dict[str, list[Sample]]
+
+
+class Depth(NamedTuple):
+    """Depth as it is stored: 16-bit counts. `from_sensor` says that the file held integers, not floats."""
+
+    counts: Array
+    metres_per_count: float
+    from_sensor: bool
+
+
+@dataclass(frozen=True)
+class DecodedSample:
+    """A sample whose files have been read and checked."""
+
+    name: str
+    photo: Photo
+    labels: Array | None
+    depth: Depth | None
+    instances: Array | None
+
+
 class Shapes(NamedTuple):
-    """Of labels that were drawn as shapes. Pixels outside every shape are read as the class `background`."""
+    """Describes labels that were drawn as shapes.
+
+    Attributes:
+        background: The class id of pixels outside every shape.
+        background_is_drawn: Whether some shapes have that class too. With `unlabelled="void"`, the reader must then
+            make the outside void itself.
+        mostly_strokes: Whether most shapes are lines or points.
+        blank: The names of the frames that have no shape.
+    """
 
     background: int
     background_is_drawn: bool = False
-    """Whether shapes have that class too. With `--unlabelled void`, the reader then makes the rest void itself."""
     mostly_strokes: bool = False
     blank: frozenset[str] = frozenset()
-    """The names of the frames that have no shape."""
 
 
 @dataclass(frozen=True)
 class Source:
+    """A dataset as its reader lists it.
+
+    Attributes:
+        layout: The reader's name, for the manifest.
+        classes: The names and colours of the class ids that the samples' labels hold.
+        splits: The samples of "train", "val" and "test". Without val, it is split off train.
+        depth_unit: The unit of the samples' depth, if the layout fixes it.
+        assumes_void: Whether 255 is void only by convention, and could instead be a binary mask's foreground.
+        if_absent: For each class id that is a guess, the error to raise if no mask holds that id.
+        shapes: Set for drawn labels, until the user has said what lies outside the shapes.
+        can_renumber: Whether the files name their classes without numbering them, so that we choose the ids.
+    """
+
     layout: str
     classes: Classes
-    splits: Mapping[str, list[Sample]]
+    splits: Splits
     depth_unit: DepthUnit | None = None
     assumes_void: bool = False
-    """Whether 255 is void only by convention, so that it could as well be a mask's foreground."""
     if_absent: Mapping[int, InputError] = field(default_factory=dict)
-    """For each class whose id is a guess, the error to give unless some mask bears it out."""
     shapes: Shapes | None = None
-    """Until the user has said what lies outside them."""
-    ids_are_ours: bool = False
-    """Whether the files name their classes, and leave the numbering to us."""
+    can_renumber: bool = False
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for samples in self.splits.values() for sample in samples]
 
     @property
     def has_depth(self) -> bool:
-        return any(samples[0].depth for samples in self.splits.values() if samples)
+        return any(sample.depth for sample in self.samples)
+
+    def map(self, change: Callable[[Sample], Sample]) -> "Source":
+        """Return the source with every sample changed."""
+        return replace(self, splits={split: list(map(change, samples)) for split, samples in self.splits.items()})
 
 
 class ReaderOptions(NamedTuple):
-    """Which of a public dataset's label sets and depth maps to read. None is the dataset's default."""
+    """The arguments of `prepare` that readers see. None is the dataset's default."""
 
     classes: int | None = None
-    depth: str | None = None
+    depth_kind: str | None = None
     unlabelled: str | None = None
-    """What pixels outside every shape are: void or background."""

@@ -31,7 +31,7 @@ PLANE_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 _LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF")
 _DAMAGED = "Copy or export such files again, or move them away."
 # A 16-bit picture reaches a quarter of its range. Millimetres indoors and a 12-bit sensor's counts do not.
-DARKEST_WHITE = 64
+MIN_WHITE_LEVEL = 64
 # By EXIF orientation. `ImageOps.exif_transpose` writes the tags out again, and fails on cameras' malformed ones.
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -62,7 +62,7 @@ Encoded: TypeAlias = Path | Embedded
 
 class Photo(NamedTuple):
     rgb: Array
-    turned: bool = False
+    rotated: bool = False
     """Whether its EXIF tag rotated or mirrored it."""
     jpeg: bytes | None = None
     """The file, where any JPEG decoder gets `rgb` from it."""
@@ -76,7 +76,7 @@ class Mask(NamedTuple):
 
 class _DecodedImage(NamedTuple):
     image: Image.Image
-    turned: bool
+    rotated: bool
     halved: bool
     """Whether Pillow kept only the high byte of 16-bit colour."""
     lossy: bool
@@ -124,20 +124,20 @@ def _load_array(path: Encoded) -> Array:
 
 
 def read_photo(file: Encoded, keep_jpeg: bool = True) -> Photo:
-    image, turned, halved, _ = _load(file)
+    image, rotated, halved, _ = _load(file)
     deep_grey = image.mode.startswith("I;16")
     if deep_grey:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     rgb = np.asarray(image.convert("RGB"))
     # A depth map's invalid pixels are white.
     brightest = rgb.max(initial=0, where=rgb < 255) if deep_grey else rgb.max() if halved else 0
-    if image.mode in ("I", "F") or 0 < brightest < DARKEST_WHITE:
+    if image.mode in ("I", "F") or 0 < brightest < MIN_WHITE_LEVEL:
         raise InputError(
             f"{file} has more than 8 bits and no clear white level, like a depth map or a sensor's raw counts.",
             "Give the colour images, as 8 bits or scaled to the whole of 16.",
         )
-    plain_jpeg = keep_jpeg and image.format == "JPEG" and image.mode == "RGB" and not turned
-    return Photo(rgb, turned, file.read_bytes() if plain_jpeg and isinstance(file, Path) else None)
+    plain_jpeg = keep_jpeg and image.format == "JPEG" and image.mode == "RGB" and not rotated
+    return Photo(rgb, rotated, file.read_bytes() if plain_jpeg and isinstance(file, Path) else None)
 
 
 def read_rgb(file: Encoded) -> Array:

@@ -55,7 +55,7 @@ def predict(
         else nullcontext() as add_to_video,
         suppress(KeyboardInterrupt) if stream.endless else nullcontext(),
     ):
-        for shot in progress.track(islice(stream.shots, max_frames), "Predicting", length):
+        for shot in progress.track(islice(stream.frames, max_frames), "Predicting", length):
             tried += 1
             try:
                 result = segmenter(*shot.read())

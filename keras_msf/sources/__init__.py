@@ -49,7 +49,7 @@ def open_stream(source: str, request: Request) -> Iterator[Stream]:
         )
     if kind == "bag":
         # Loading the message types takes a moment that other sources need not spend.
-        from keras_msf.sources.ros.bag import open_bag
+        from keras_msf.sources.ros.bags.frames import open_bag
 
         with open_bag(Path(source), request) as stream:
             yield stream

@@ -22,7 +22,7 @@ class Stream:
     name: str
     origin: str
     """The file, folder, pattern or camera, in a form that tells it from any other."""
-    shots: Iterable[LazyFrame]
+    frames: Iterable[LazyFrame]
     length: int | None = None
     fps: float = DEFAULT_FPS
     files: Mapping[str, Path] = field(default_factory=dict)

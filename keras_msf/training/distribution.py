@@ -80,7 +80,7 @@ class Cluster:
             )
 
         def share(context: Any) -> Any:
-            own = batches.share(context.input_pipeline_id, context.num_input_pipelines)
+            own = batches.shard(context.input_pipeline_id, context.num_input_pipelines)
             return own.as_tf_dataset(start, fill=True).rebatch(batches.batch_size // self.replicas, drop_remainder=True)
 
         return self.strategy.distribute_datasets_from_function(share)

@@ -6,9 +6,9 @@ import tensorflow as tf
 
 import keras_msf as msf
 from keras_msf.core.depth import to_metres, to_millimetres
-from keras_msf.data.prepare.loading import DecodedSample, Depth
 from keras_msf.data.readers import sunrgbd
-from keras_msf.data.records import codec as examples
+from keras_msf.data.records import codec
+from keras_msf.data.sample import DecodedSample, Depth
 from keras_msf.imaging import decoding
 from tests.support import frames_of, photo, save, stand_in_segmenter, tiled
 
@@ -44,7 +44,7 @@ def stored_planes(records, feature):
 
 def test_65535_in_stored_records_is_still_a_distance():
     frame = DecodedSample("a", decoding.Photo(photo(0)), tiled([0]), Depth(tiled([65535], "uint16"), 1e-4, False), None)
-    assert examples.decode(examples.encode(frame, False), "a").depth[0, 0] == pytest.approx(6.5535)
+    assert codec.decode(codec.encode(frame, False), "a").depth[0, 0] == pytest.approx(6.5535)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from PIL import Image
 import keras_msf as msf
 from keras_msf.core.depth import to_metres
 from keras_msf.core.frame import Size
-from keras_msf.data.readers.label_table import LabelTable
+from keras_msf.data.readers.helpers.label_table import LabelTable
 from keras_msf.imaging import decoding
 from keras_msf.imaging.drawing import overlay, with_legend
 from keras_msf.imaging.folders import natural_order

@@ -50,7 +50,7 @@ def test_exif_orientation_is_applied_as_opencv_applies_it(rgb, orientation):
     wanted = cv2.imdecode(np.frombuffer(file.content, "uint8"), cv2.IMREAD_COLOR_RGB)
     read = decoding.read_photo(file)
     np.testing.assert_array_equal(read.rgb, wanted)
-    assert read.turned == (orientation > 1)
+    assert read.rotated == (orientation > 1)
 
 
 @given(arrays(st.sampled_from(["uint8", "uint16"]), planes), st.sampled_from([".png", ".tiff"]))

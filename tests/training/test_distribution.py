@@ -96,10 +96,10 @@ def test_plain_fit_works_across_workers_who_agree_on_an_overflow(records):
 
 def test_workers_read_only_their_own_share(records):
     whole = records.batches("train", 4, seed=0)
-    shares = [records.batches("train", 4, seed=0).share(index, 2).at(7)[0]["rgb"] for index in range(2)]
+    shares = [records.batches("train", 4, seed=0).shard(index, 2).at(7)[0]["rgb"] for index in range(2)]
     np.testing.assert_array_equal(np.concatenate(shares), whole.at(7)[0]["rgb"])
     # Validation's three frames leave the second worker one short.
-    _, labels = records.batches("val", 4).share(1, 2).at(0, fill=True)
+    _, labels = records.batches("val", 4).shard(1, 2).at(0, fill=True)
     assert [(plane == 255).all() for plane in labels] == [False, True]
 
 

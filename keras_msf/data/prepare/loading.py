@@ -1,34 +1,16 @@
 """Reading one sample's files, and finding every fault that they show by themselves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from keras_msf.core.depth import INVALID_COUNT, DepthUnit, MissingUnitError, metres_per_unit, to_metres
 from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array, Size
-from keras_msf.data.sample import Content, Part, Sample
+from keras_msf.data.sample import Content, DecodedSample, Depth, Part, Sample
 from keras_msf.imaging.decoding import Photo
 
 _FLOAT_STEP_METRES = 1e-4
-
-
-class Depth(NamedTuple):
-    counts: Array
-    metres_per_count: float
-    from_sensor: bool
-    """Whether the counts are the file's own integers."""
-
-
-@dataclass(frozen=True)
-class DecodedSample:
-    name: str
-    photo: Photo
-    labels: Array
-    depth: Depth | None
-    instances: Array | None
 
 
 def _as_counts(depth: Array, unit: DepthUnit | None) -> Depth:
@@ -43,7 +25,7 @@ def _as_counts(depth: Array, unit: DepthUnit | None) -> Depth:
 
 def _misfit(origin: object, size: Size, sample: Sample, photo: Photo) -> InputError:
     fault = f"{origin} is {size}, but {sample.rgb.origin} is {Size.of(photo.rgb)}"
-    if photo.turned and size[::-1] == Size.of(photo.rgb):
+    if photo.rotated and size[::-1] == Size.of(photo.rgb):
         remedy = (
             "Masks, shapes and depth must match the upright photo. Lay them over the photo without its EXIF "
             "orientation tag: remove that tag only if they fit, and otherwise export them again."
@@ -77,6 +59,6 @@ def load(sample: Sample, depth_unit: DepthUnit | None) -> DecodedSample | list[I
     depth = None
     if sample.depth and stored_depth is not None:
         depth = attempt(sample.depth.origin, lambda: _as_counts(stored_depth, depth_unit))
-    if faults or photo is None or labels is None:
+    if faults or photo is None:
         return list(faults.values())
     return DecodedSample(sample.name, photo, labels, depth, instances)

@@ -7,28 +7,32 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
+from keras_msf.core import progress, threads
+from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array
+from keras_msf.data.sample import Sample
 from keras_msf.imaging import fingerprints
 
-# CamVid's frames score over 0.96 when 1/15 s apart, and 0.77 in the median at 1 s. NYUv2's reach this once.
+# CamVid's frames score over 0.96 when 1/15 s apart, and 0.77 in the median at 1 s. One pair of NYUv2's reaches this.
 _NEAR_CORRELATION = 0.9
-# Frames this close in order are also compared shifted, by up to an eighth of their size.
-_WINDOW, _SHIFT = 3, (3, 4)
-_ROWS_AT_ONCE = 256
-_CHANGES = "aug|[hv]?flip|mirror|rot|crop|zoom|scale|shear|blur|nois|bright|dark|copy"
-_COPY_MARK = re.compile(rf"(?<=\d)([ _.-]+({_CHANGES})[^/]*| \(\d+\))$|(?<![^/])aug(mented)?[_-]", re.IGNORECASE)
+# To allow for a pan, frames this close in order are also compared shifted, by up to an eighth of the thumbnail.
+_PAN_FRAMES, _PAN_ROWS, _PAN_COLUMNS = 3, 3, 4
+_CHUNK_ROWS = 256
+_AUGMENTATIONS = "aug|[hv]?flip|mirror|rot|crop|zoom|scale|shear|blur|nois|bright|dark|copy"
+_COPY_MARK = re.compile(rf"(?<=\d)([ _.-]+({_AUGMENTATIONS})[^/]*| \(\d+\))$|(?<![^/])aug(mented)?[_-]", re.IGNORECASE)
 
 
-class Likeness(IntEnum):
-    """How alike frames are. Each includes those above it."""
+class Similarity(IntEnum):
+    """Which frames count as neighbours. Each level includes those before it."""
 
-    SAME_FRAME = 0
-    SAME_PICTURE = 1
-    SAME_ORIGINAL = 2
+    NONE = 0
+    DUPLICATE = 1
+    """The same picture, perhaps resized or compressed again."""
+    AUGMENTED = 2
+    """Named as an augmented copy of the same photo."""
     NEAR = 3
+    """Nearly the same view, as in a video."""
 
 
 def original_name(name: str) -> str:
@@ -41,7 +45,7 @@ def original_name(name: str) -> str:
 class Appearance(NamedTuple):
     fingerprint: Array
     detail: Array
-    """A thumbnail of length 1, without the broad shading that all views of a road or a room share."""
+    """A high-pass filtered thumbnail of unit norm. All views of a road or a room have the same broad shading."""
 
     @classmethod
     def of(cls, rgb: Array) -> "Appearance":
@@ -51,8 +55,19 @@ class Appearance(NamedTuple):
         return cls(fingerprint, detail / max(float(np.linalg.norm(detail)), 1.0))
 
 
+def appearances_of(samples: Sequence[Sample]) -> list[Appearance]:
+    def appearance(sample: Sample) -> Appearance:
+        try:
+            return Appearance.of(sample.rgb.read().rgb)
+        except InputError:
+            # It fails again when it is written, and is then reported with every other error.
+            return Appearance.of(np.zeros((1, 1, 3), np.uint8))
+
+    return list(progress.track(threads.map_on_cores(appearance, samples), "Comparing frames", len(samples)))
+
+
 class Neighbours:
-    """Takes frames in the order of their recording, as far as that is known."""
+    """Takes frames in recording order, as far as that is known. Sets of frames are boolean masks over them."""
 
     def __init__(self, names: Sequence[str], appearances: Sequence[Appearance]) -> None:
         self.fingerprints = fingerprints.stack(appearance.fingerprint for appearance in appearances)
@@ -61,43 +76,46 @@ class Neighbours:
         self._originals = np.unique(list(map(original_name, names)), return_inverse=True)[1]
         self._panned: list[list[int]] = [[] for _ in names]
         for later, (_, detail) in enumerate(appearances):
-            middle = detail[_SHIFT[0] : -_SHIFT[0], _SHIFT[1] : -_SHIFT[1]]
-            for earlier in range(max(0, later - _WINDOW), later) if middle.std() > 1e-3 else ():
-                if (
-                    cv2.matchTemplate(appearances[earlier].detail, middle, cv2.TM_CCOEFF_NORMED).max()
-                    > _NEAR_CORRELATION
-                ):
+            middle = detail[_PAN_ROWS:-_PAN_ROWS, _PAN_COLUMNS:-_PAN_COLUMNS]
+            if middle.std() <= 1e-3:
+                continue
+            for earlier in range(max(0, later - _PAN_FRAMES), later):
+                correlations = cv2.matchTemplate(appearances[earlier].detail, middle, cv2.TM_CCOEFF_NORMED)
+                if correlations.max() > _NEAR_CORRELATION:
                     self._panned[later].append(earlier)
                     self._panned[earlier].append(later)
 
-    def _links(self, chosen: Array, likeness: Likeness) -> Iterator[tuple[Array, Array]]:
-        """Yield a few of the chosen frames at a time, each with a row that marks its neighbours."""
-        indices = np.flatnonzero(chosen) if likeness != Likeness.SAME_FRAME else np.zeros(0, int)
-        for rows in (indices[start : start + _ROWS_AT_ONCE] for start in range(0, len(indices), _ROWS_AT_ONCE)):
+    def _links(self, chosen: Array, level: Similarity) -> Iterator[tuple[Array, Array]]:
+        """Yield the chosen frames' indices and their rows of the adjacency matrix, in chunks that bound the memory."""
+        indices = np.flatnonzero(chosen) if level != Similarity.NONE else np.zeros(0, int)
+        for rows in (indices[start : start + _CHUNK_ROWS] for start in range(0, len(indices), _CHUNK_ROWS)):
             linked = fingerprints.are_copies(self.fingerprints[rows], self.fingerprints)
-            if likeness >= Likeness.SAME_ORIGINAL:
+            if level >= Similarity.AUGMENTED:
                 linked |= self._originals[rows, None] == self._originals
-            if likeness == Likeness.NEAR:
+            if level == Similarity.NEAR:
                 for details in (self._details, self._mirrored):
                     linked |= details[rows] @ self._details.T > _NEAR_CORRELATION
                 for marks, row in zip(linked, rows, strict=True):
                     marks[self._panned[row]] = True
             yield rows, linked
 
-    def around(self, chosen: Array, likeness: Likeness) -> Array:
-        """Mark the chosen frames and their neighbours."""
+    def around(self, chosen: Array, level: Similarity) -> Array:
+        """Return the chosen frames together with their neighbours."""
         marked = chosen.copy()
-        for _, linked in self._links(chosen, likeness):
+        for _, linked in self._links(chosen, level):
             marked |= linked.any(0)
         return marked
 
-    def groups(self, likeness: Likeness) -> list[Array]:
-        """Return the indices of each set of frames that a chain of neighbours joins."""
+    def groups(self, level: Similarity) -> list[Array]:
+        """Return the indices of each connected component: each set of frames that a chain of neighbours joins."""
+        # SciPy is slow to import, and bad input should be refused without waiting for it.
+        from scipy.sparse import coo_array, csgraph
+
         count = len(self._originals)
         group_of = np.arange(count)
-        for rows, linked in self._links(np.ones(count, bool), likeness):
+        for rows, linked in self._links(np.ones(count, bool), level):
             ours, theirs = np.nonzero(linked & (group_of[rows, None] != group_of))
             edges = coo_array((np.ones(len(ours), bool), (group_of[rows[ours]], group_of[theirs])), (count, count))
-            group_of = connected_components(edges, directed=False)[1][group_of]
+            group_of = csgraph.connected_components(edges, directed=False)[1][group_of]
         order = np.argsort(group_of, kind="stable")
         return np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1)

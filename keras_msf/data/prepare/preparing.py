@@ -3,35 +3,55 @@
 import filecmp
 import hashlib
 import os
+from dataclasses import replace
 from pathlib import Path
 
-import tensorflow as tf
 from filelock import FileLock, Timeout
 
 from keras_msf.core import storage
 from keras_msf.core.depth import DepthUnit, metres_per_unit
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import InputError, check_choice
 from keras_msf.core.frame import Array
 from keras_msf.core.logs import logger
-from keras_msf.data.prepare import replacing, shards
+from keras_msf.data.prepare import loading, relabelling, replacing, shards
 from keras_msf.data.prepare.audit import Audit
-from keras_msf.data.prepare.val_split import hold_out
+from keras_msf.data.prepare.shards import JpegCheck
+from keras_msf.data.prepare.val_split import split_off_val
 from keras_msf.data.readers import read_source
-from keras_msf.data.readers.relabelling import keep_ids
 from keras_msf.data.records.manifest import FILE_NAME, LOCK_NAME, Manifest, SplitSummary
 from keras_msf.data.records.store import Records
 from keras_msf.data.sample import GAP, SPLITS, ReaderOptions, Source
 
 
-def _write_shards(source: Source, depth_unit: DepthUnit | None, folder: Path, earlier: dict[str, Array]) -> Manifest:
+def _open_source(src: Path, depth_unit: DepthUnit | None, options: ReaderOptions) -> Source:
+    """List the dataset with the user's options applied, and refuse what shows without reading all of it."""
+    unit = None if depth_unit is None else metres_per_unit(depth_unit)
+    if options.unlabelled is not None:
+        check_choice("meaning of unlabelled", options.unlabelled, ("void", "background"))
+    source = relabelling.apply_unlabelled(read_source(src, options), options.unlabelled)
+    if not source.samples:
+        raise InputError(f"{src} holds no labelled frames.")
+    if options.depth_kind == "none":
+        return source.map(lambda sample: replace(sample, depth=None))
+    if unit and not source.has_depth:
+        fault = f"`depth_unit=` is given, but {src} has no depth/ folder, nor `depth:` in a YAML file."
+        raise InputError(fault, "Add the depth or, for colour alone, leave the unit out.")
+    source = replace(source, depth_unit=unit or source.depth_unit)
+    # A missing unit is the commonest mistake, and one frame is enough to show it.
+    if source.has_depth and source.depth_unit is None:
+        loading.load(source.samples[0], None)
+    return source
+
+
+def _write_shards(source: Source, folder: Path, earlier: dict[str, Array], check_jpeg: JpegCheck) -> Manifest:
     splits = {split: source.splits.get(split, []) for split in SPLITS}
-    audit = Audit(source, carved=not splits["val"], has_depth_unit=depth_unit is not None)
     if not splits["val"]:
-        splits |= hold_out(splits["train"], earlier)
-    summaries = {}
+        splits |= split_off_val(splits["train"], earlier)
+    audit, summaries = Audit(source), {}
     for split, samples in splits.items():
         if samples:
-            written = shards.write_split(split, samples, depth_unit, audit, folder)
+            records = shards.encode_split(split, samples, source.depth_unit, audit, check_jpeg)
+            written = shards.write_split(split, records, folder)
             pixels = dict(zip(source.classes, audit.balance[split].pixels.tolist(), strict=True))
             summaries[split] = SplitSummary(len(samples), pixels, written)
     audit.finish()
@@ -49,31 +69,43 @@ def _write_shards(source: Source, depth_unit: DepthUnit | None, folder: Path, ea
     )
 
 
-def _choose_unit(source: Source, given: DepthUnit | None) -> DepthUnit | None:
-    if given is None:
-        return source.depth_unit
-    if not source.has_depth:
-        lack = "the YAML file has no `depth:`" if source.layout == "yaml" else "there is no depth/ folder"
-        raise InputError(f"A depth unit is given, but {lack}. Add that or, for colour alone, leave the unit out.")
-    return metres_per_unit(given)
-
-
-def _replace_records(src: Path, source: Source, depth_unit: DepthUnit | None, folder: Path) -> None:
+def _replace_records(src: Path, source: Source, folder: Path, check_jpeg: JpegCheck) -> None:
     storage.remove_staging_folders(folder)
     earlier = replacing.earlier_fingerprints(folder)
     if (folder / FILE_NAME).exists():
         replacing.check_same_dataset(folder, earlier, src, source)
-        source = keep_ids(source, Manifest.read(folder).classes)
+        source = relabelling.keep_ids_and_colours(source, Manifest.read(folder).classes)
     with storage.staging_folder(folder) as staging:
-        manifest = _write_shards(source, depth_unit, staging, earlier)
+        manifest = _write_shards(source, staging, earlier, check_jpeg)
         for shard in manifest.shards:
             # An unchanged shard stays, with the lock that a reader may have on it.
             if not ((folder / shard).exists() and filecmp.cmp(staging / shard, folder / shard, shallow=False)):
                 (staging / shard).replace(folder / shard)
-    replacing.note_frames_of_old_records(folder, earlier)
+    replacing.save_old_fingerprints(folder, earlier)
     storage.write_json(folder / FILE_NAME, manifest.to_json())
-    replacing.note_source(folder, src)
+    replacing.save_source_path(folder, src)
     replacing.remove_earlier_files(folder, manifest)
+
+
+def write_records(
+    src: Path, folder: Path, depth_unit: DepthUnit | None, options: ReaderOptions, check_jpeg: JpegCheck
+) -> Records:
+    """`prepare`, for a caller that wants a say in how TensorFlow is imported."""
+    if (folder / FILE_NAME).exists():
+        # This refuses another program's file of that name.
+        Manifest.read(folder)
+    else:
+        storage.check_output_folder(folder, LOCK_NAME)
+    source = _open_source(src, depth_unit, options)
+    try:
+        with FileLock(folder / LOCK_NAME, timeout=0):
+            _replace_records(src, source, folder, check_jpeg)
+    except Timeout as error:
+        raise InputError(f"Another process is preparing {folder}.") from error
+    records = Records(folder)
+    if not records.can_train:
+        logger.warning("These records serve for evaluation only. Training needs 2 frames or more in train.")
+    return records
 
 
 def prepare(
@@ -84,27 +116,26 @@ def prepare(
     depth_kind: str | None = None,
     unlabelled: str | None = None,
 ) -> Records:
-    """Write the dataset in `src` as records in `out`. Earlier records there stay whole until it succeeds.
+    """Check every file of a dataset, and write it as TFRecords.
 
-    `classes` picks a public dataset's label set by its size. `depth_kind` is "raw", "filled" or "none".
-    `unlabelled` says what pixels outside every drawn shape are: "void" or "background".
+    If the dataset has no val split, about a tenth of train becomes one.
+
+    Args:
+        src: The dataset's folder, or its YAML, JSON or .mat file. The layout is detected.
+        out: The records folder. Earlier records in it stay intact until the new ones are complete.
+        depth_unit: "m", "mm", "tum", "l515", "d405", or metres per count. Integer depth needs it.
+        classes: For a public dataset with several label sets, the number of classes, such as 13 for NYUv2.
+        depth_kind: "none" leaves depth out. NYUv2 and SUN RGB-D also have "raw", the default, and "filled".
+        unlabelled: For labels drawn as shapes, what pixels outside every shape are: "void" or "background".
+
+    Returns:
+        The new `Records`.
+
+    Raises:
+        InputError: Listing every bad file, with the remedy.
+
+    Example:
+        >>> msf.prepare("rooms", "tfrecords/rooms", depth_unit="mm").splits
+        {'train': 10, 'val': 1, 'test': 1}
     """
-    folder = Path(out)
-    if (folder / FILE_NAME).exists():
-        # Another program's file of that name is refused here.
-        Manifest.read(folder)
-    else:
-        storage.check_output_folder(folder, LOCK_NAME)
-    source = read_source(Path(src), ReaderOptions(classes, depth_kind, unlabelled))
-    unit = None if depth_kind == "none" else _choose_unit(source, depth_unit)
-    try:
-        with FileLock(folder / LOCK_NAME, timeout=0):
-            _replace_records(Path(src), source, unit, folder)
-    except Timeout as error:
-        raise InputError(f"Another process is preparing {folder}.") from error
-    except tf.errors.OpError as error:
-        raise InputError(f"{folder} cannot be written: {error.message}") from error
-    records = Records(folder)
-    if not records.can_train:
-        logger.info("These records serve for evaluation only. Training needs 2 frames or more in train.")
-    return records
+    return write_records(Path(src), Path(out), depth_unit, ReaderOptions(classes, depth_kind, unlabelled), JpegCheck())

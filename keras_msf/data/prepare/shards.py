@@ -1,63 +1,77 @@
 """Writing frames as TFRecord shards, on every core, with only a few frames in memory."""
 
 import hashlib
-from functools import partial
-from itertools import islice
+import threading
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
-from typing import TypeAlias
 
-import tensorflow as tf
-
-from keras_msf.core import progress, threads
+from keras_msf.core import progress, storage, threads
 from keras_msf.core.depth import DepthUnit
 from keras_msf.core.errors import InputError
 from keras_msf.data.prepare import loading
 from keras_msf.data.prepare.audit import Audit, FrameStats
-from keras_msf.data.records import codec as examples
+from keras_msf.data.records import codec, tfrecord
 from keras_msf.data.sample import Sample
 
 FRAMES_PER_SHARD = 64
-_Outcome: TypeAlias = tuple[FrameStats, bytes] | list[InputError]
 
 
-def _tensorflow_reads(jpeg: bytes | None) -> bool:
-    """Others read these records with TensorFlow, which is stricter than Pillow."""
-    try:
-        return jpeg is not None and tf.io.decode_jpeg(jpeg, ratio=8) is not None
-    except tf.errors.InvalidArgumentError:
-        return False
+class JpegCheck:
+    """Tells whether TensorFlow, which is stricter than Pillow, can decode a JPEG file. If so, it is stored as it is.
+
+    Nothing else in `prepare` needs TensorFlow, so it is imported at the first JPEG file, after calling `before_import`.
+    """
+
+    def __init__(self, before_import: Callable[[], object] | None = None) -> None:
+        self._before_import, self._lock = before_import, threading.Lock()
+
+    def __call__(self, jpeg: bytes) -> bool:
+        with self._lock:
+            if self._before_import:
+                self._before_import()
+                self._before_import = None
+            import tensorflow as tf
+        try:
+            return tf.io.decode_jpeg(jpeg, ratio=8) is not None
+        except tf.errors.InvalidArgumentError:
+            return False
 
 
-def _process(sample: Sample, depth_unit: DepthUnit | None, audit: Audit) -> _Outcome:
-    frame = loading.load(sample, depth_unit)
-    if isinstance(frame, list):
-        return frame
-    # After a fault the rest are only checked, which is quicker.
-    return FrameStats.of(frame), b"" if audit.problems else examples.encode(frame, _tensorflow_reads(frame.photo.jpeg))
+def encode_split(
+    split: str, samples: list[Sample], depth_unit: DepthUnit | None, audit: Audit, check_jpeg: JpegCheck
+) -> Iterator[bytes]:
+    """Yield the samples' records in order, and add each frame, or its errors, to the audit."""
+
+    def encode(sample: Sample) -> tuple[FrameStats, bytes] | list[InputError]:
+        frame = loading.load(sample, depth_unit)
+        if isinstance(frame, list):
+            return frame
+        # After an error nothing will be kept, so the remaining frames are only checked.
+        if audit.problems:
+            return FrameStats.of(frame), b""
+        return FrameStats.of(frame), codec.encode(frame, frame.photo.jpeg is not None and check_jpeg(frame.photo.jpeg))
+
+    results = progress.track(threads.map_on_cores(encode, samples), f"Preparing {split}", len(samples))
+    for result, sample in zip(results, samples, strict=True):
+        if isinstance(result, list):
+            audit.problems += result
+        else:
+            stats, record = result
+            audit.add(split, sample, stats)
+            yield record
 
 
-def write_split(
-    split: str, samples: list[Sample], depth_unit: DepthUnit | None, audit: Audit, folder: Path
-) -> dict[str, int]:
-    """Write the frames in order, telling the audit of each. Return each shard's name and size."""
-    work = partial(_process, depth_unit=depth_unit, audit=audit)
-    outcomes = progress.track(threads.map_on_cores(work, samples), f"Preparing {split}", len(samples))
-    frames = zip(outcomes, samples, strict=True)
+def write_split(split: str, records: Iterator[bytes], folder: Path) -> dict[str, int]:
+    """Write the records as shards, and return each shard's name and size in bytes."""
     shards: dict[str, int] = {}
-    while len(shards) * FRAMES_PER_SHARD < len(samples):
+    for first in records:
         digest, unnamed = hashlib.sha256(), folder / "unnamed"
-        with tf.io.TFRecordWriter(str(unnamed)) as writer:
-            for outcome, sample in islice(frames, FRAMES_PER_SHARD):
-                if isinstance(outcome, list):
-                    audit.problems += outcome
-                    continue
-                facts, record = outcome
-                audit.add(split, sample, facts)
-                writer.write(record)
-                digest.update(record)
-        # Named by content, new shards can stand beside old ones until the manifest changes over.
+        for record in chain([first], islice(records, FRAMES_PER_SHARD - 1)):
+            digest.update(record)
+            with storage.writing(folder.parent), unnamed.open("ab") as file:
+                file.write(tfrecord.pack(record))
+        # Named by content, new shards can stand beside old ones until the manifest is replaced.
         shard = unnamed.rename(folder / f"{split}-{len(shards):05d}-{digest.hexdigest()[:12]}.tfrecord")
         shards[shard.name] = shard.stat().st_size
-    # Ends the pool and the progress bar.
-    next(frames, None)
     return shards

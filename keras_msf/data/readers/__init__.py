@@ -1,90 +1,106 @@
-"""One reader for each layout, and the choice among them."""
+"""One reader for each dataset layout, and detecting which layout a folder has.
 
+A new reader is one module in this package, and one row in `LAYOUTS`. The module defines two functions:
+
+- `recognises(root: Path) -> bool` says quickly whether a folder has the layout.
+- `read(root: Path, options: ReaderOptions) -> Source` lists the frames, without decoding them.
+"""
+
+import importlib
 import re
-from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 from typing import NamedTuple
 
 from keras_msf.core.errors import InputError, check_choice
-from keras_msf.data.readers import camvid, cityscapes, coco, described, kitti, labelme, nyuv2, plain, sunrgbd, voc
-from keras_msf.data.readers.relabelling import settle_unlabelled
 from keras_msf.data.records.manifest import LOCK_NAME
 from keras_msf.data.sample import ReaderOptions, Source
 from keras_msf.imaging.folders import entries
 
-DEPTH_KINDS = ("raw", "filled", "none")
-_MAX_WRAPPERS = 3
-_BESIDE = re.compile(r".*\.(zip|tar|gz|tgz|xz|7z|rar)|(readme|licen[cs]e).*|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
+class Layout(NamedTuple):
+    """A row of `LAYOUTS`.
 
-class _Layout(NamedTuple):
-    recognises: Callable[[Path], bool]
-    read: Callable[[Path, ReaderOptions], Source]
+    Attributes:
+        module: The reader's module in this package. It is imported when it is first tried.
+        title: Its name in the command's help and in messages.
+        suffixes: Those of single files that `read` takes in place of a folder.
+        class_sets: The sizes of the label sets that `classes=` may choose, the default first.
+        has_depth_kinds: Whether `depth_kind=` may choose between raw and filled depth.
+        opens_files: Whether `recognises` looks inside files. Such layouts are tried last, innermost folder first.
+    """
+
+    module: str
+    title: str
+    suffixes: tuple[str, ...] = ()
     class_sets: tuple[int, ...] = ()
     has_depth_kinds: bool = False
+    opens_files: bool = False
+
+    @property
+    def reader(self) -> ModuleType:
+        return importlib.import_module(f"{__name__}.{self.module}")
 
 
-_DESCRIBED = _Layout(described.recognises, described.read)
-_NYUV2_MAT = _Layout(nyuv2.recognises_mat, nyuv2.read_mat, (40, 13), has_depth_kinds=True)
-_COCO = _Layout(coco.recognises, coco.read)
-_BY_SUFFIX = {".yaml": _DESCRIBED, ".yml": _DESCRIBED, ".mat": _NYUV2_MAT, ".json": _COCO}
-_BY_FOLDER_NAMES = (
-    _DESCRIBED,
-    _Layout(plain.recognises, plain.read),
-    _Layout(nyuv2.recognises_folders, nyuv2.read_folders, (40, 13), has_depth_kinds=True),
-    _NYUV2_MAT,
-    _Layout(sunrgbd.recognises, sunrgbd.read, has_depth_kinds=True),
-    _Layout(cityscapes.recognises, cityscapes.read),
-    _Layout(kitti.recognises, kitti.read),
-    _Layout(camvid.recognises_segnet, camvid.read_segnet),
-    _Layout(camvid.recognises_original, camvid.read_original, (11, 32)),
-    _Layout(voc.recognises, voc.read),
+# The first that recognises a folder reads it.
+LAYOUTS = (
+    Layout("yaml_config", "a YAML description", suffixes=(".yaml", ".yml")),
+    Layout("plain", "rgb/ with labels/ and classes.txt"),
+    Layout("nyuv2", "NYUv2", suffixes=(".mat",), class_sets=(40, 13), has_depth_kinds=True),
+    Layout("sunrgbd", "SUN RGB-D", has_depth_kinds=True),
+    Layout("cityscapes", "Cityscapes"),
+    Layout("kitti", "KITTI"),
+    Layout("camvid", "CamVid", class_sets=(11, 32)),
+    Layout("voc", "Pascal VOC or CVAT masks"),
+    Layout("labelme", "LabelMe", opens_files=True),
+    Layout("coco", "COCO", suffixes=(".json",), opens_files=True),
 )
-_BY_CONTENT = (_Layout(labelme.recognises, labelme.read), _COCO)
+KNOWN_LAYOUTS = "; ".join(layout.title for layout in LAYOUTS)
+KNOWN_CLASS_SETS = ", ".join(
+    f"{' or '.join(map(str, layout.class_sets))} for {layout.title}" for layout in LAYOUTS if layout.class_sets
+)
+YAML_NAME = "msf.yaml"
+YAML_EXAMPLE = "rgb: images\nlabels: masks/*_mask.png\nclasses: [background, cable]"
+_MAX_NESTING = 3
+_CLUTTER = re.compile(r".*\.(zip|tar|gz|tgz|xz|7z|rar)|(readme|licen[cs]e).*|thumbs\.db|desktop\.ini", re.IGNORECASE)
 
 
 def _contents(folder: Path) -> list[Path]:
-    """Leave out what lies beside an unpacked dataset: its archive, its notes, and records made from it."""
-    beside = {path for path in entries(folder) if path.is_file() and _BESIDE.fullmatch(path.name)}
-    return [path for path in entries(folder) if path not in beside and not (path / LOCK_NAME).exists()]
+    """Skip what often lies beside an unpacked dataset: its archive, its notes, and records made from it."""
+    clutter = {path for path in entries(folder) if path.is_file() and _CLUTTER.fullmatch(path.name)}
+    return [path for path in entries(folder) if path not in clutter and not (path / LOCK_NAME).exists()]
 
 
-def _recognise(src: Path) -> tuple[_Layout, Path]:
+def _detect(src: Path) -> tuple[Layout, Path]:
+    """Return the layout, and the file or folder that its reader takes."""
     if not src.exists():
         raise InputError(f"{src} does not exist.")
     if not src.is_dir():
-        if src.suffix.lower() not in _BY_SUFFIX:
-            raise InputError(f"{src} is not a folder, a YAML file, COCO's JSON or NYUv2's .mat. Unpack any archive.")
-        return _BY_SUFFIX[src.suffix.lower()], src
+        by_suffix = {suffix: layout for layout in LAYOUTS for suffix in layout.suffixes}
+        if src.suffix.lower() not in by_suffix:
+            raise InputError(f"{src} is not a folder, nor a {'/'.join(by_suffix)} file. Unpack any archive first.")
+        return by_suffix[src.suffix.lower()], src
     roots = [src]
     # An archive often unpacks into one more folder.
-    while len(roots) <= _MAX_WRAPPERS and len(inside := _contents(roots[-1])) == 1 and inside[0].is_dir():
+    while len(roots) <= _MAX_NESTING and len(inside := _contents(roots[-1])) == 1 and inside[0].is_dir():
         roots += inside
-    for layouts, places in ((_BY_FOLDER_NAMES, roots), (_BY_CONTENT, roots[::-1])):
-        for root in places:
-            for layout in layouts:
-                if layout.recognises(root):
-                    return layout, root
+    candidates = [(layout, root) for root in roots for layout in LAYOUTS if not layout.opens_files]
+    candidates += [(layout, root) for root in reversed(roots) for layout in LAYOUTS if layout.opens_files]
+    for layout, root in candidates:
+        if layout.reader.recognises(root):
+            return layout, root
     raise InputError(
-        f"{src} is in no known layout: rgb/ with labels/ and classes.txt; a VOC, CVAT, LabelMe or COCO export; "
-        "NYUv2, SUN RGB-D, Cityscapes, KITTI or CamVid. For any other, write this in a file "
-        f"{src / described.FILE_NAME}, with your own names:\n{described.EXAMPLE}"
+        f"{src} is in no known layout: {KNOWN_LAYOUTS}. For any other, write this in a file {src / YAML_NAME}, "
+        f"with your own names:\n{YAML_EXAMPLE}"
     )
 
 
-def read_source(src: Path, choices: ReaderOptions) -> Source:
-    layout, root = _recognise(src)
-    if choices.classes not in (None, *layout.class_sets):
-        raise InputError(
-            f"--classes is 40 or 13 for NYUv2, and 11 or 32 for the original CamVid. {src} has no such set."
-        )
-    if choices.depth is not None:
-        check_choice("depth kind", choices.depth, DEPTH_KINDS if layout.has_depth_kinds else ["none"])
-    source = settle_unlabelled(layout.read(root, choices), choices.unlabelled)
-    if not any(source.splits.values()):
-        raise InputError(f"{src} holds no labelled frames.")
-    if choices.depth != "none":
-        return source
-    splits = {split: [replace(sample, depth=None) for sample in samples] for split, samples in source.splits.items()}
-    return replace(source, splits=splits)
+def read_source(src: Path, options: ReaderOptions) -> Source:
+    """List the frames of a dataset in any known layout."""
+    layout, root = _detect(src)
+    if options.classes not in (None, *layout.class_sets):
+        raise InputError(f"`classes=` is {KNOWN_CLASS_SETS}. {src} has no such set.")
+    if options.depth_kind is not None:
+        kinds = ("raw", "filled", "none") if layout.has_depth_kinds else ("none",)
+        check_choice("depth kind", options.depth_kind, kinds)
+    return layout.reader.read(root, options)

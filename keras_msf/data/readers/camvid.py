@@ -6,9 +6,9 @@ from pathlib import Path
 from keras_msf.core.classes import VOID, Classes, Colour
 from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array
-from keras_msf.data.readers.label_table import LabelTable, counted_from
-from keras_msf.data.readers.pairing import pair, photos, planes
-from keras_msf.data.readers.text_lists import colour_table, make_classes, parse_colour, read_lines, read_text
+from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from
+from keras_msf.data.readers.helpers.pairing import pair, photos, planes
+from keras_msf.data.readers.helpers.text_files import colour_table, make_classes, parse_colour, read_lines, read_text
 from keras_msf.data.sample import SPLITS, ReaderOptions, Sample, Source
 from keras_msf.imaging.folders import child, folder_in
 
@@ -33,11 +33,13 @@ _VOID_NAME = "Void"
 _WITH_STRAY_COLOURS = "Seq05VD_f02610_L"
 
 
-def recognises_segnet(root: Path) -> bool:
+def _is_segnet(root: Path) -> bool:
     return any((root / f"{split}annot").is_dir() for split in SPLITS)
 
 
-def read_segnet(root: Path, _: ReaderOptions) -> Source:
+def _read_segnet(root: Path, options: ReaderOptions) -> Source:
+    if options.classes == 32:
+        raise InputError(f"{root} is SegNet's CamVid, with 11 classes. `classes=32` needs the original download.")
     if (class_file := child(root, "classes.txt")) and "sky" not in read_text(class_file).lower():
         raise InputError(f"{root} looks like CamVid, but {class_file} differs. Describe it in a YAML file.")
     table = LabelTable(counted_from(0, len(CLASSES), void=11), "SegNet's masks hold 0 to 10, and 11 for void.")
@@ -66,18 +68,14 @@ def _read_colours(path: Path) -> dict[Colour, str]:
     return colour_table(path, entries)
 
 
-def recognises_original(root: Path) -> bool:
-    return folder_in(root, _STILLS, _MASKS) is not None
-
-
-def read_original(root: Path, choices: ReaderOptions) -> Source:
+def _read_original(root: Path, options: ReaderOptions) -> Source:
     stills, masks, colour_list = folder_in(root, _STILLS), folder_in(root, _MASKS), child(root, _COLOUR_LIST)
     if not (stills and masks and colour_list):
         raise InputError(f"CamVid is three downloads. Put {_STILLS}/, {_MASKS}/ and {_COLOUR_LIST} in {root}.")
     names = _read_colours(colour_list)
     classes, id_of = CLASSES, _GROUP_OF
     remedy = f"Add them to {colour_list}. Classes that are in none of the 11 groups need --classes 32."
-    if choices.classes == 32:
+    if options.classes == 32:
         colour_of = {name: colour for colour, name in names.items() if name != _VOID_NAME}
         classes = make_classes(colour_list, list(colour_of), list(colour_of.values()))
         id_of = {name: class_id for class_id, name in enumerate(classes)}
@@ -95,3 +93,11 @@ def read_original(root: Path, choices: ReaderOptions) -> Source:
     for name, sample in pair(photos(stills), planes(masks, read_mask).without_ending("_L")).items():
         splits.setdefault(split_of(name), []).append(sample)
     return Source("camvid", classes, splits)
+
+
+def recognises(root: Path) -> bool:
+    return _is_segnet(root) or folder_in(root, _STILLS, _MASKS) is not None
+
+
+def read(root: Path, options: ReaderOptions) -> Source:
+    return _read_segnet(root, options) if _is_segnet(root) else _read_original(root, options)

@@ -10,9 +10,9 @@ from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array
 from keras_msf.core.logs import logger
 from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL, LABELS
-from keras_msf.data.readers.json_files import expecting, read_json
-from keras_msf.data.readers.label_table import LabelTable, counted_from
-from keras_msf.data.readers.pairing import Files, pair, photos, planes
+from keras_msf.data.readers.helpers.json_files import expecting, read_json
+from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from
+from keras_msf.data.readers.helpers.pairing import Files, pair, photos, planes
 from keras_msf.data.sample import SPLITS, ReaderOptions, Sample, Source
 from keras_msf.imaging import decoding
 from keras_msf.imaging.folders import folder_in, subfolders
@@ -85,7 +85,7 @@ def recognises(root: Path) -> bool:
     return bool(_package(root, "leftImg8bit") or _package(root, "gtFine"))
 
 
-def read(root: Path, choices: ReaderOptions) -> Source:
+def read(root: Path, options: ReaderOptions) -> Source:
     images, truth = _package(root, "leftImg8bit"), _package(root, "gtFine")
     if not (images and truth):
         raise InputError(f"Cityscapes needs two downloads, leftImg8bit and gtFine. Unpack both in {root}.")
@@ -98,7 +98,7 @@ def read(root: Path, choices: ReaderOptions) -> Source:
         samples = pair(
             photos(images / split, nested=True).without_ending("_leftImg8bit"),
             _masks(truth / split),
-            _depth(root, split) if choices.depth != "none" else None,
+            _depth(root, split) if options.depth_kind != "none" else None,
             instances if instances.paths else None,
         )
         splits[split] = list(samples.values())

@@ -9,9 +9,9 @@ from typing import Any
 from keras_msf.core.classes import VOID
 from keras_msf.core.errors import InputError, refuse_all
 from keras_msf.core.frame import Array, Size
-from keras_msf.data.readers import coco_masks
-from keras_msf.data.readers.coco_images import ImageIndex, split_in
-from keras_msf.data.readers.json_files import (
+from keras_msf.data.readers.helpers import coco_masks
+from keras_msf.data.readers.helpers.coco_images import ImageIndex, split_in
+from keras_msf.data.readers.helpers.json_files import (
     LEVELS_TO_RECOGNISE,
     background_among,
     class_name,
@@ -21,9 +21,9 @@ from keras_msf.data.readers.json_files import (
     json_files,
     read_json,
 )
-from keras_msf.data.readers.pairing import add_depth
-from keras_msf.data.readers.splitting import read_splits
-from keras_msf.data.readers.text_lists import make_classes
+from keras_msf.data.readers.helpers.pairing import add_depth
+from keras_msf.data.readers.helpers.split_lists import read_splits
+from keras_msf.data.readers.helpers.text_files import make_classes
 from keras_msf.data.sample import SPLITS, Part, ReaderOptions, Sample, Shapes, Source
 from keras_msf.imaging.decoding import Photo
 from keras_msf.imaging.folders import ALL_LEVELS, frame_name, natural_order, relative_name
@@ -63,7 +63,7 @@ def _draw(
             raise InputError(f"{origin} has category ids that name no class: {unknown}.", "List them under categories.")
         masks = [(ids[found["category_id"]], found["segmentation"]) for found in objects]
         size = frame_size(image["width"], image["height"])
-        if shown and (photo := shown.read()).turned and (upright := Size.of(photo.rgb)) == size[::-1]:
+        if shown and (photo := shown.read()).rotated and (upright := Size.of(photo.rgb)) == size[::-1]:
             zoom = upright.width / size.width, upright.height / size.height
             masks, size = [(class_id, coco_masks.stretched(shape, *zoom)) for class_id, shape in masks], upright
         return coco_masks.draw(masks, size, outside)
@@ -111,7 +111,7 @@ def recognises(root: Path) -> bool:
     return bool(_annotation_files(root, LEVELS_TO_RECOGNISE))
 
 
-def read(src: Path, choices: ReaderOptions) -> Source:
+def read(src: Path, options: ReaderOptions) -> Source:
     root = src
     if not src.is_dir():
         root = src.absolute().parent
@@ -125,7 +125,7 @@ def read(src: Path, choices: ReaderOptions) -> Source:
     names = list(dict.fromkeys([background, *listed]))
     classes, index = make_classes(src, names), ImageIndex(root)
 
-    outside = VOID if choices.unlabelled == "void" else 0
+    outside = VOID if options.unlabelled == "void" else 0
     frames: list[tuple[Path, Sample]] = []
     blank_origins, is_drawn = set(), False
     for path, document in documents.items():
@@ -136,12 +136,12 @@ def read(src: Path, choices: ReaderOptions) -> Source:
                     blank_origins.add(sample.labels.origin)
             own = {category["id"] for category in document["categories"] if class_name(category["name"]) == background}
             is_drawn |= any(found["category_id"] in own for found in document["annotations"])
-    splits = _divide(root, frames, choices)
+    splits = _divide(root, frames, options)
     blank = frozenset(s.name for samples in splits.values() for s in samples if s.labels.origin in blank_origins)
-    return Source("coco", classes, splits, shapes=Shapes(0, is_drawn, blank=blank), ids_are_ours=True)
+    return Source("coco", classes, splits, shapes=Shapes(0, is_drawn, blank=blank), can_renumber=True)
 
 
-def _divide(root: Path, frames: list[tuple[Path, Sample]], choices: ReaderOptions) -> dict[str, list[Sample]]:
+def _divide(root: Path, frames: list[tuple[Path, Sample]], options: ReaderOptions) -> dict[str, list[Sample]]:
     """Each annotation file's name gives its frames' split. Where none does, split lists may."""
     split_of = {path: split_in(relative_name(path, root)) for path in {path for path, _ in frames}}
     # Each split may number its images from 0.
@@ -154,7 +154,7 @@ def _divide(root: Path, frames: list[tuple[Path, Sample]], choices: ReaderOption
             twice.append(f"{samples[name].labels.origin} and {sample.labels.origin}")
         samples[name], homes[name] = replace(sample, name=name), split_of[path] or "train"
     refuse_all("These frames are listed twice. Give one JSON file as SRC, or remove the repeats:", twice)
-    samples = add_depth(root, samples, choices)
+    samples = add_depth(root, samples, options)
     if not {"val", "test"} & set(homes.values()):
         return read_splits(root, samples)
     return {split: [sample for name, sample in samples.items() if homes[name] == split] for split in SPLITS}

@@ -7,8 +7,8 @@ import numpy as np
 from keras_msf.core.frame import Array
 from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL
 from keras_msf.data.readers import cityscapes
-from keras_msf.data.readers.pairing import pair, photos, planes
-from keras_msf.data.readers.splitting import read_splits
+from keras_msf.data.readers.helpers.pairing import pair, photos, planes
+from keras_msf.data.readers.helpers.split_lists import read_splits
 from keras_msf.data.sample import ReaderOptions, Source
 from keras_msf.imaging.folders import folder_in
 

@@ -15,8 +15,8 @@ from keras_msf.core.classes import VOID, Classes
 from keras_msf.core.errors import InputError, refuse_all
 from keras_msf.core.frame import Array, Size
 from keras_msf.core.logs import logger, warn_about
-from keras_msf.data.readers.class_lists import read_names
-from keras_msf.data.readers.json_files import (
+from keras_msf.data.readers.helpers.class_lists import read_names
+from keras_msf.data.readers.helpers.json_files import (
     LEVELS_TO_RECOGNISE,
     background_among,
     checked_points,
@@ -27,9 +27,9 @@ from keras_msf.data.readers.json_files import (
     json_files,
     read_json,
 )
-from keras_msf.data.readers.pairing import add_depth, file_part, missing
-from keras_msf.data.readers.splitting import read_splits
-from keras_msf.data.readers.text_lists import make_classes
+from keras_msf.data.readers.helpers.pairing import add_depth, file_part, missing
+from keras_msf.data.readers.helpers.split_lists import read_splits
+from keras_msf.data.readers.helpers.text_files import make_classes
 from keras_msf.data.sample import Part, ReaderOptions, Sample, Shapes, Source
 from keras_msf.imaging import decoding
 from keras_msf.imaging.decoding import IMAGE_SUFFIXES, Embedded, Photo
@@ -151,7 +151,7 @@ def recognises(root: Path) -> bool:
     return any(has_keys(path, "shapes", "imagePath") for path in json_files(root, LEVELS_TO_RECOGNISE))
 
 
-def read(root: Path, choices: ReaderOptions) -> Source:
+def read(root: Path, options: ReaderOptions) -> Source:
     images = _Photos(root)
     photos: dict[Path, Part[Photo]] = {}
     used_in: dict[str, Path] = {}
@@ -178,7 +178,7 @@ def read(root: Path, choices: ReaderOptions) -> Source:
         )
     background = id_of[_BACKGROUND]
     is_drawn = any(id_of.get(label) == background for label in used_in)
-    outside = VOID if choices.unlabelled == "void" else background
+    outside = VOID if options.unlabelled == "void" else background
     names = {path: relative_name(path.with_suffix(""), top) for path in photos}
     samples = {
         names[path]: Sample(names[path], photo, Part(path, partial(_draw, path, photo, id_of, class_file, outside)))
@@ -187,5 +187,5 @@ def read(root: Path, choices: ReaderOptions) -> Source:
     warn_about("images have no JSON file, and are left out", images.unlabelled())
     mostly_strokes = 2 * sum(kinds[kind] for kind in _STROKES) > kinds.total()
     shapes = Shapes(background, is_drawn, mostly_strokes, frozenset(names[path] for path in blank))
-    splits = read_splits(root, add_depth(root, samples, choices))
-    return Source("labelme", classes, splits, shapes=shapes, ids_are_ours=not class_file)
+    splits = read_splits(root, add_depth(root, samples, options))
+    return Source("labelme", classes, splits, shapes=shapes, can_renumber=not class_file)

@@ -1,18 +1,16 @@
 """NYUv2 (Silberman et al., 2012), with 40 classes (Gupta et al., 2013) or 13: the official .mat, or image folders."""
 
 import re
-from functools import partial
 from pathlib import Path
 
 from keras_msf.core.classes import VOID, Classes
 from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
 from keras_msf.core.logs import logger
-from keras_msf.data.readers import matlab
-from keras_msf.data.readers.label_table import LabelTable, counted_from
-from keras_msf.data.readers.pairing import pair, photos, planes
-from keras_msf.data.readers.splitting import read_splits
-from keras_msf.data.sample import SPLITS, Part, ReaderOptions, Sample, Source
+from keras_msf.data.readers.helpers import matlab
+from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from
+from keras_msf.data.readers.helpers.pairing import pair, photos, planes
+from keras_msf.data.readers.helpers.split_lists import read_splits
+from keras_msf.data.sample import SPLITS, Part, ReaderOptions, Sample, Source, Splits
 from keras_msf.imaging.decoding import Photo, read_depth
 from keras_msf.imaging.folders import child, folder_in, walk
 
@@ -49,44 +47,28 @@ def _companion(mat: Path, name: str) -> Path:
     raise InputError(f"{mat} needs {name}, which is a separate download. Put it in the same folder.")
 
 
-def _mat_photo(mat: Path, index: int) -> Photo:
-    return Photo(matlab.image(mat, "images", index))
-
-
-def _mat_labels(mat: Path, index: int, table: LabelTable, origin: str) -> Array:
-    return table.map(matlab.image(mat, "labels", index), origin)
-
-
-def recognises_mat(root: Path) -> bool:
-    return child(root, _MAT) is not None
-
-
-def read_mat(src: Path, choices: ReaderOptions) -> Source:
-    mat = child(src, _MAT) or src
+def _read_mat(mat: Path, coarse: bool, depth_kind: str | None) -> Splits:
     frames = matlab.length(mat, "images")
     mapping = matlab.variable(_companion(mat, "classMapping40.mat"), "mapClass").tolist()
     if set(mapping) != set(range(1, len(CLASSES) + 1)):
         raise InputError(f"classMapping40.mat beside {mat} does not map to the ids 1 to 40. Download it again.")
-    table = _from_40({0: VOID} | {raw: int(i) - 1 for raw, i in enumerate(mapping, 1)}, choices.classes == 13)
-    depth = "depths" if choices.depth == "filled" else "rawDepths"
+    table = _from_40({0: VOID} | {raw: int(i) - 1 for raw, i in enumerate(mapping, 1)}, coarse)
+    depth = "depths" if depth_kind == "filled" else "rawDepths"
 
     def sample(number: int) -> Sample:
         origin, index = f"{mat} frame {number}", number - 1
         return Sample(
             f"{number:04d}",
-            Part(origin, partial(_mat_photo, mat, index)),
-            Part(origin, partial(_mat_labels, mat, index, table, origin)),
-            Part(origin, partial(matlab.image, mat, depth, index)),
+            Part(origin, lambda: Photo(matlab.image(mat, "images", index))),
+            Part(origin, lambda: table.map(matlab.image(mat, "labels", index), origin)),
+            Part(origin, lambda: matlab.image(mat, depth, index)),
         )
 
     split_file = _companion(mat, "splits.mat")
     numbers = {split: list(map(int, matlab.variable(split_file, f"{split}Ndxs").flat)) for split in ("train", "test")}
     if (listed := sum(map(len, numbers.values()))) != frames:
         logger.info(f"{mat} holds {frames:,} frames, and {split_file} lists {listed:,}. Only those in both are read.")
-    splits = {
-        split: [sample(number) for number in listed if 1 <= number <= frames] for split, listed in numbers.items()
-    }
-    return Source("nyuv2", CLASSES_13 if choices.classes == 13 else CLASSES, splits, depth_unit="m")
+    return {split: [sample(number) for number in numbers[split] if 1 <= number <= frames] for split in numbers}
 
 
 def _masks_40(folder: Path) -> Path | None:
@@ -124,14 +106,15 @@ def _read_folder(folder: Path, coarse: bool, depth_kind: str | None) -> dict[str
     return pair(rgb, planes(masks, table.read), planes(depth, read_depth) if depth else None)
 
 
-def recognises_folders(root: Path) -> bool:
-    return bool(_frame_folders(root))
+def recognises(root: Path) -> bool:
+    return bool(_frame_folders(root) or child(root, _MAT))
 
 
-def read_folders(root: Path, choices: ReaderOptions) -> Source:
-    coarse = choices.classes == 13
-    frames = {split: _read_folder(folder, coarse, choices.depth) for split, folder in _frame_folders(root).items()}
-    splits = (
-        read_splits(root, frames[""]) if "" in frames else {split: [*found.values()] for split, found in frames.items()}
-    )
-    return Source("nyuv2", CLASSES_13 if coarse else CLASSES, splits, depth_unit="mm")
+def read(src: Path, options: ReaderOptions) -> Source:
+    coarse, folders = options.classes == 13, _frame_folders(src)
+    classes = CLASSES_13 if coarse else CLASSES
+    if not folders:
+        return Source("nyuv2", classes, _read_mat(child(src, _MAT) or src, coarse, options.depth_kind), depth_unit="m")
+    frames = {split: _read_folder(folder, coarse, options.depth_kind) for split, folder in folders.items()}
+    splits = read_splits(src, frames[""]) if "" in frames else {split: [*frames[split].values()] for split in frames}
+    return Source("nyuv2", classes, splits, depth_unit="mm")

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from keras_msf.core.errors import InputError
 from keras_msf.core.logs import warn_about
-from keras_msf.data.readers.class_lists import read_classes
-from keras_msf.data.readers.label_table import LabelTable
-from keras_msf.data.readers.pairing import pair, photos, planes
-from keras_msf.data.readers.splitting import read_splits
+from keras_msf.data.readers.helpers.class_lists import read_classes
+from keras_msf.data.readers.helpers.label_table import LabelTable
+from keras_msf.data.readers.helpers.pairing import pair, photos, planes
+from keras_msf.data.readers.helpers.split_lists import read_splits
 from keras_msf.data.sample import ReaderOptions, Source
 from keras_msf.imaging.decoding import IMAGE_SUFFIXES, read_depth
 from keras_msf.imaging.folders import child, folder_in, subfolders, walk
@@ -21,13 +21,13 @@ def recognises(root: Path) -> bool:
     }
 
 
-def read(root: Path, choices: ReaderOptions) -> Source:
+def read(root: Path, options: ReaderOptions) -> Source:
     if not (class_file := child(root, "classes.txt")):
         raise InputError(f"{root} has no classes.txt. Write one class name a line, starting with id 0.")
     classes, ids, if_absent, assumes_void = read_classes(class_file)
     table = LabelTable(ids, f"Name them in {class_file}, or map them in a YAML file.")
     rgb, labels = (folder_in(root, name) or root / name for name in ("rgb", "labels"))
-    depth = folder_in(root, "depth") if choices.depth != "none" else None
+    depth = folder_in(root, "depth") if options.depth_kind != "none" else None
     # Beside loose images, folders are more often drafts and backups than frames.
     nested = not any(path.suffix.lower() in IMAGE_SUFFIXES for path in walk(rgb, 0))
     warn_about(f"folders among the images of {rgb} are passed over", [] if nested else subfolders(rgb))

@@ -10,9 +10,10 @@ from keras_msf.core.depth import INVALID_COUNT
 from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array
 from keras_msf.core.logs import warn_about
-from keras_msf.data.readers import matlab, nyuv2
-from keras_msf.data.readers.label_table import LabelTable, counted_from
-from keras_msf.data.readers.pairing import file_part
+from keras_msf.data.readers import nyuv2
+from keras_msf.data.readers.helpers import matlab
+from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from
+from keras_msf.data.readers.helpers.pairing import file_part
 from keras_msf.data.sample import Part, ReaderOptions, Sample, Source
 from keras_msf.imaging import decoding
 from keras_msf.imaging.folders import child, folder_in, subfolders
@@ -56,7 +57,7 @@ def recognises(root: Path) -> bool:
     return bool(named) or any((folder / "depth_bfx").is_dir() for folder in subfolders(root))
 
 
-def read(root: Path, choices: ReaderOptions) -> Source:
+def read(root: Path, options: ReaderOptions) -> Source:
     label_file, metadata_file, split_file = (
         _toolbox_file(root, name)
         for name in ("Metadata/SUNRGBD2Dseg.mat", "Metadata/SUNRGBDMeta.mat", "traintestSUNRGBD/allsplit.mat")
@@ -69,7 +70,7 @@ def read(root: Path, choices: ReaderOptions) -> Source:
         raise InputError(
             f"{label_file} has {labelled} frames and {metadata_file} {len(metadata)}. Download both again."
         )
-    depth = "depth_bfx" if choices.depth == "filled" else "depth"
+    depth = "depth_bfx" if options.depth_kind == "filled" else "depth"
     splits: dict[str, list[Sample]] = {"train": [], "test": []}
     absent = []
     for index, (rgb_path, rgb_name, depth_name) in enumerate(metadata.tolist()):

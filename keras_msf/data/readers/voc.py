@@ -8,12 +8,12 @@ from pathlib import Path
 from keras_msf.core.classes import VOID, Classes, Colour
 from keras_msf.core.errors import InputError
 from keras_msf.core.threads import map_on_cores
-from keras_msf.data.readers.class_lists import ClassList, read_classes
-from keras_msf.data.readers.json_files import background_among
-from keras_msf.data.readers.label_table import LabelTable
-from keras_msf.data.readers.pairing import add_depth, pair, photos, planes
-from keras_msf.data.readers.splitting import divide, find_lists
-from keras_msf.data.readers.text_lists import colour_table, make_classes, parse_colour, read_lines
+from keras_msf.data.readers.helpers.class_lists import ClassList, read_classes
+from keras_msf.data.readers.helpers.json_files import background_among
+from keras_msf.data.readers.helpers.label_table import LabelTable
+from keras_msf.data.readers.helpers.pairing import add_depth, pair, photos, planes
+from keras_msf.data.readers.helpers.split_lists import divide, find_lists
+from keras_msf.data.readers.helpers.text_files import colour_table, make_classes, parse_colour, read_lines
 from keras_msf.data.sample import ReaderOptions, Sample, Shapes, Source
 from keras_msf.imaging.folders import child, entries, folder_in
 
@@ -71,7 +71,7 @@ def recognises(root: Path) -> bool:
     return folder_in(root, *_MASK_FOLDERS) is not None
 
 
-def read(root: Path, choices: ReaderOptions) -> Source:
+def read(root: Path, options: ReaderOptions) -> Source:
     masks, images = folder_in(root, *_MASK_FOLDERS) or root, folder_in(root, "JPEGImages", "images")
     if not images:
         raise InputError(f"{root} has no JPEGImages/. Put the photos there, or export again with the images saved.")
@@ -82,7 +82,7 @@ def read(root: Path, choices: ReaderOptions) -> Source:
     else:
         classes, ids, if_absent, assumes_void = _class_list(root, masks)
         table = LabelTable(ids, "Add them to the class list.", {palette_colour(index): i for index, i in ids.items()})
-    samples = add_depth(root, pair(photos(images, nested=True), planes(masks, table.read, nested=True)), choices)
+    samples = add_depth(root, pair(photos(images, nested=True), planes(masks, table.read, nested=True)), options)
     lists = find_lists(root)
     if image_sets := folder_in(root, "ImageSets/Segmentation"):
         for split, lines in find_lists(image_sets).items():
@@ -90,7 +90,7 @@ def read(root: Path, choices: ReaderOptions) -> Source:
     splits = divide(samples, lists)
     shapes = None
     if background := background_among(list(classes)):
-        listed = [] if choices.unlabelled == "background" else [sample for part in splits.values() for sample in part]
+        listed = [] if options.unlabelled == "background" else [sample for part in splits.values() for sample in part]
         background_id = classes.names.index(background)
         is_blank = map_on_cores(partial(_is_blank, background_id), listed)
         shapes = Shapes(background_id, blank=frozenset(sample.name for sample in compress(listed, is_blank)))

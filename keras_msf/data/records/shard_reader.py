@@ -1,85 +1,56 @@
-"""Reading any frame of a split from its TFRecord files, so that the order of training is ours to choose."""
+"""Random access to a split's frames, so that training can read them in any order."""
 
-import struct
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-import google_crc32c
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import InputError, as_input_error
 from keras_msf.core.frame import Array, Frame
-from keras_msf.data.records import codec as examples
-from keras_msf.data.records import holds
+from keras_msf.data.records import codec, holds, tfrecord
 from keras_msf.data.sample import Content
 
-# A record is its length, that length's checksum, its content, and the content's checksum.
-_HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 
-
-def _checksum(content: bytes) -> int:
-    crc = google_crc32c.value(content)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-
-
-def _damaged(shard: Path) -> InputError:
-    return InputError(f"The shard {shard} is damaged.", "Copy or prepare the records again.")
-
-
-def _places(shard: Path) -> list[tuple[int, int]]:
-    """Return each record's offset and length."""
-    places, offset, size = [], 0, shard.stat().st_size
-    with shard.open("rb", buffering=0) as file:
-        while offset < size:
-            file.seek(offset)
-            length, _ = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size))
-            places.append((offset + _HEADER.size, length))
-            offset += _HEADER.size + length + _CHECKSUM.size
-    if offset != size:
-        raise _damaged(shard)
-    return places
+def _reading(shard: Path) -> AbstractContextManager[None]:
+    failures = (OSError, DecodeError, IndexError)
+    return as_input_error(failures, f"The shard {shard} is damaged", "Copy or prepare the records again.")
 
 
 class ShardReader:
-    """Frames stay decoded in memory until they fill `keep_bytes`."""
+    """Decoded frames are cached in memory until they fill `cache_bytes`."""
 
-    def __init__(self, shards: list[Path], frames: int, keep_bytes: float = 0) -> None:
+    def __init__(self, shards: list[Path], frames: int, cache_bytes: float = 0) -> None:
         self._hold = holds.ReadingHold(shards)
-        self._shards, self._room = shards, keep_bytes
-        self._kept: dict[int, Frame] = {}
-        self._keeping = threading.Lock()
-        self._places = np.array([(i, *place) for i, shard in enumerate(shards) for place in _places(shard)], np.int64)
-        if len(self._places) != frames:
-            raise InputError(f"{shards[0].parent} has {len(self._places)} frames where its manifest says {frames}.")
+        self._cache: dict[int, Frame] = {}
+        self._free_bytes, self._cache_lock = cache_bytes, threading.Lock()
+        self._locations: list[tuple[Path, int, int]] = []
+        for shard in shards:
+            with _reading(shard):
+                self._locations += [(shard, *location) for location in tfrecord.index(shard)]
+        if len(self) != frames:
+            raise InputError(f"{shards[0].parent} has {len(self)} frames where its manifest says {frames}.")
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self._locations)
 
     def __getitem__(self, index: int) -> Frame:
-        if index in self._kept:
-            return self._kept[index]
-        frame = self._read(index, examples.decode)
+        if index in self._cache:
+            return self._cache[index]
+        frame = self._read(index, codec.decode)
         size = sum(plane.nbytes for plane in vars(frame).values() if isinstance(plane, np.ndarray))
-        with self._keeping:
-            if size <= self._room and index not in self._kept:
-                self._room -= size
-                self._kept[index] = frame
+        with self._cache_lock:
+            if size <= self._free_bytes and index not in self._cache:
+                self._free_bytes -= size
+                self._cache[index] = frame
         return frame
 
     def rgb(self, index: int) -> Array:
-        return self._read(index, examples.decode_rgb)
+        return self._read(index, codec.decode_rgb)
 
     def _read(self, index: int, decode: Callable[[bytes, str], Content]) -> Content:
-        number, offset, length = self._places[index].tolist()
-        shard = self._shards[number]
-        try:
-            with shard.open("rb") as file:
-                file.seek(offset)
-                record, (checksum,) = file.read(length), _CHECKSUM.unpack(file.read(_CHECKSUM.size))
-            if checksum == _checksum(record):
-                return decode(record, f"A frame of {shard}")
-        except (OSError, struct.error, DecodeError, IndexError) as error:
-            raise _damaged(shard) from error
-        raise _damaged(shard)
+        shard, offset, length = self._locations[index]
+        with _reading(shard):
+            return decode(tfrecord.read(shard, offset, length), f"A frame of {shard}")

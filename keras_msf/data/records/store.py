@@ -22,7 +22,7 @@ from keras_msf.data.records.shard_reader import ShardReader
 from keras_msf.imaging import fingerprints
 
 if TYPE_CHECKING:
-    from keras_msf.data.pipeline.batches import Batches
+    from keras_msf.data.pipeline.batches import Batches, Pair
 
 _DEFAULT_AUGMENTATION = Augmentation()
 
@@ -126,14 +126,10 @@ class Records:
         reader, target = self._reader(split, keep_gigabytes * 1e9), Size(*size) if size else self.frame_size
         changes = augmentation if split == "train" else None
 
-        def read(seed: int, epoch: int, index: int) -> tuple[dict[str, Array], Array]:
-            frame = reader[index]
-            frame = (
-                changes(frame, target, np.random.default_rng([seed, epoch, index, 1]))
-                if changes
-                else frame.resized(target)
-            )
-            return frame.inputs, frame.labels
+        def read(seed: int, epoch: int, index: int) -> "Pair":
+            random = np.random.default_rng([seed, epoch, index, 1])
+            frame = changes(reader[index], target, random) if changes else reader[index].resized(target)
+            return frame.inputs, {"labels": frame.labels}
 
         settings = {"split": split, "size": target, "augmentation": changes}
         return Batches(self, split, read, batch_size, seed, shuffle and split == "train", drop_remainder, settings)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import keras_msf as msf
-from keras_msf.data.records import codec as examples
+from keras_msf.data.records import codec
 from tests.support import save
 
 
@@ -99,7 +99,7 @@ def test_kept_frames_stay_within_their_room_and_change_nothing(gigabytes, kept, 
     plain, keeping = (small_records.batches("train", 10, seed=0, keep_gigabytes=room) for room in (0, gigabytes))
     wanted = plain.at(10)
     keeping.at(0)
-    decode = mock.Mock(wraps=examples.decode)
-    monkeypatch.setattr(examples, "decode", decode)
+    decode = mock.Mock(wraps=codec.decode)
+    monkeypatch.setattr(codec, "decode", decode)
     np.testing.assert_equal(keeping.at(10), wanted)
     assert decode.call_count == 10 - kept

@@ -170,7 +170,7 @@ def test_every_offending_file_is_named_at_once_and_each_remedy_said_once(src, pr
     (src / "depth/room0001.png").unlink()
     truncate(src / "rgb/room0002.png")
     fill(src / "depth/room0002.png", 7, shape=(12, 16))
-    with pytest.raises(msf.InputError, match="33 faults") as refusal:
+    with pytest.raises(msf.InputError, match="33 errors") as refusal:
         prepare(depth_unit="mm")
     message = str(refusal.value)
     offenders = [
@@ -187,7 +187,7 @@ def test_a_few_masks_of_0_and_255_among_masks_of_0_and_1_are_named(rooms, prepar
     (rooms / "classes.txt").write_text("background\ncable")
     for path in (rooms / "labels").iterdir():
         fill(path, [0, 255 if path.stem == "room0004" else 1] * 24)
-    with pytest.raises(msf.InputError, match=r"1 fault:\n.*room0004.png holds only 0 and 255"):
+    with pytest.raises(msf.InputError, match=r"1 error:\n.*room0004.png holds only 0 and 255"):
         prepare(rooms, depth_unit="mm")
     # Beside a class, 255 can only be void.
     fill(rooms / "labels/room0005.png", [0, 1, 255] * 16)
@@ -229,7 +229,7 @@ def test_records_without_train_are_for_evaluation_only(rooms, prepare, tmp_path)
 
 KILLED = """
 import os, sys, keras_msf as msf
-from keras_msf import storage
+from keras_msf.core import storage
 storage.write_json = lambda *_: os._exit(9)
 msf.prepare(*sys.argv[1:], "tum")
 """

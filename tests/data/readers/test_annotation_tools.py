@@ -13,7 +13,8 @@ from pycocotools.coco import COCO
 
 from keras_msf import InputError
 from keras_msf.core.frame import Size
-from keras_msf.data.readers import coco_masks, voc
+from keras_msf.data.readers import voc
+from keras_msf.data.readers.helpers import coco_masks
 from keras_msf.imaging.encoding import encode_png
 from tests.annotations import coco_document, labelme_file
 from tests.support import frames_of, photo, save, shared, tiled, write

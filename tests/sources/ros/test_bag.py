@@ -8,8 +8,8 @@ from rosbags.typesys import Stores, get_typestore
 from keras_msf import InputError
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.sources import open_stream
-from keras_msf.sources.ros.bag_reader import Message
-from keras_msf.sources.ros.timeline import Timeline
+from keras_msf.sources.ros.bags.reader import Message
+from keras_msf.sources.ros.bags.timeline import Timeline
 from keras_msf.sources.stream import Request
 from tests.support import photo, python, shared, tiled
 
@@ -68,7 +68,7 @@ class Recording:
 
 def read(path, model_depth="optional", **options):
     with open_stream(str(path), Request(model_depth, **options)) as stream:
-        return {shot.name: shot.read() for shot in stream.shots}
+        return {shot.name: shot.read() for shot in stream.frames}
 
 
 def distances(frames):

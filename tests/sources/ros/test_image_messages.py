@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from keras_msf import InputError
 from keras_msf.core.frame import Size
-from keras_msf.sources.ros import image_messages as ros_images
-from keras_msf.sources.ros import rvl
+from keras_msf.sources.ros.messages import images, rvl
 from tests.support import photo, tiled
 
 # What the RVL encoder of ROS's compressed_depth_image_transport makes of these counts.
@@ -41,20 +40,20 @@ def test_colour_in_every_order_with_padded_rows():
         raw(np.insert(bgr, 3, 9, -1), "bgra8"),
         compressed("rgb8; png compressed bgr8", png(bgr)),
     ):
-        np.testing.assert_array_equal(ros_images.colour(message), rgb)
+        np.testing.assert_array_equal(images.colour(message), rgb)
 
 
 @pytest.mark.parametrize("pattern", ["rggb", "bggr", "gbrg", "grbg"])
 def test_bayer_patterns_are_named_as_ros_names_them(pattern):
     cell = np.array([{"r": 200, "g": 100, "b": 30}[letter] for letter in pattern], "uint8").reshape(2, 2)
-    assert ros_images.colour(raw(np.tile(cell, (4, 4)), f"bayer_{pattern}8"))[3, 3].tolist() == [200, 100, 30]
+    assert images.colour(raw(np.tile(cell, (4, 4)), f"bayer_{pattern}8"))[3, 3].tolist() == [200, 100, 30]
 
 
 @pytest.mark.parametrize(
     ("encoding", "pair"), [("yuv422", [(90, 81), (240, 81)]), ("yuv422_yuy2", [(81, 90), (81, 240)])]
 )
 def test_yuv_red(encoding, pair):
-    assert ros_images.colour(raw(tiled(pair), encoding))[0, 0] == pytest.approx([255, 0, 0], abs=2)
+    assert images.colour(raw(tiled(pair), encoding))[0, 0] == pytest.approx([255, 0, 0], abs=2)
 
 
 def test_depth_in_every_form():
@@ -66,7 +65,7 @@ def test_depth_in_every_form():
         compressed("16UC1; compressedDepth rvl", header + struct.pack("<II", 4, 3) + RVL),
         compressed("16UC1; png compressed ", png(counts)),
     ):
-        assert ros_images.depth(message).tolist() == COUNTS
+        assert images.depth(message).tolist() == COUNTS
 
 
 def test_float_depth_travels_inverted():
@@ -74,7 +73,7 @@ def test_float_depth_travels_inverted():
     offset = 1 - numerator / 10
     counts = np.array([[0, numerator / 2 + offset, numerator / 0.5 + offset]], "uint16")
     message = compressed("32FC1; compressedDepth png", struct.pack("<iff", 0, numerator, offset) + png(counts))
-    assert ros_images.depth(message)[0] == pytest.approx([0, 2, 0.5])
+    assert images.depth(message)[0] == pytest.approx([0, 2, 0.5])
 
 
 @pytest.mark.parametrize(
@@ -90,7 +89,7 @@ def test_float_depth_travels_inverted():
 )
 def test_unusable_depth_is_named(message, text):
     with pytest.raises(InputError, match=text):
-        ros_images.depth(message)
+        images.depth(message)
 
 
 @given(st.binary(max_size=40))

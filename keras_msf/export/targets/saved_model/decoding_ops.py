@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_msf.core.depth import INVALID_COUNT
 from keras_msf.core.frame import MAX_PIXELS
-from keras_msf.imaging.decoding import DARKEST_WHITE
+from keras_msf.imaging.decoding import MIN_WHITE_LEVEL
 
 _PNG_START = b"\x89PNG"
 _JPEG_START = b"\xff\xd8\xff"
@@ -90,7 +90,7 @@ def decode_rgb(content: tf.Tensor) -> tf.Tensor:
     content = require(~(is_16_bit & _has(content, _BITS_AT, _16_BIT_GREY)), message, content)
     # This decodes PNG too. TensorFlow's default JPEG arithmetic differs from other decoders'.
     rgb = tf.io.decode_jpeg(content, channels=3, dct_method="INTEGER_ACCURATE")
-    is_bright = tf.cond(is_16_bit, lambda: tf.reduce_max(rgb) >= DARKEST_WHITE, lambda: tf.constant(True))
+    is_bright = tf.cond(is_16_bit, lambda: tf.reduce_max(rgb) >= MIN_WHITE_LEVEL, lambda: tf.constant(True))
     return _upright(require(is_bright, message, rgb), content)
 
 

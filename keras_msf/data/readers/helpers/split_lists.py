@@ -4,16 +4,14 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
-from typing import TypeAlias
 
 from keras_msf.core.errors import refuse_all
 from keras_msf.core.logs import logger
-from keras_msf.data.readers.text_lists import Line, read_lines
-from keras_msf.data.sample import SPLITS, Sample
+from keras_msf.data.readers.helpers.text_files import Line, read_lines
+from keras_msf.data.sample import SPLITS, Sample, Splits
 from keras_msf.imaging.decoding import PLANE_SUFFIXES
 from keras_msf.imaging.folders import entries, frame_name
 
-Splits: TypeAlias = dict[str, list[Sample]]
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "val"),

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from keras_msf.core.classes import VOID, Classes, Colour
 from keras_msf.core.errors import InputError
-from keras_msf.data.readers.class_lists import ClassList, read_classes
-from keras_msf.data.readers.label_table import LabelTable
-from keras_msf.data.readers.text_lists import make_classes, parse_colour
+from keras_msf.data.readers.helpers.class_lists import ClassList, read_classes
+from keras_msf.data.readers.helpers.label_table import LabelTable
+from keras_msf.data.readers.helpers.text_files import make_classes, parse_colour
 from keras_msf.imaging.folders import frame_name
 
 Value = TypeVar("Value", int, Colour)

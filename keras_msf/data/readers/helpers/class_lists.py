@@ -8,8 +8,8 @@ from typing import NamedTuple
 from keras_msf.core.classes import VOID, Classes
 from keras_msf.core.errors import InputError
 from keras_msf.core.logs import warn_about
-from keras_msf.data.readers.label_table import counted_from
-from keras_msf.data.readers.text_lists import Line, make_classes, read_lines
+from keras_msf.data.readers.helpers.label_table import counted_from
+from keras_msf.data.readers.helpers.text_files import Line, make_classes, read_lines
 
 _SEPARATOR = r"\s*(?:->|=>|[:=,;|\t]|\s[-\u2013\u2014]\s)\s*"
 _ID = r"""["'(\[]?(?P<id>-?\d{1,5})(?:\.0+(?=[,;\t]|$))?["')\]]?"""

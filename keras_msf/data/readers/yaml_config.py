@@ -11,17 +11,16 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from keras_msf.core.depth import metres_per_unit
 from keras_msf.core.errors import InputError
-from keras_msf.data.readers.described_labels import read_labels
-from keras_msf.data.readers.pairing import Files, pair
-from keras_msf.data.readers.splitting import divide, read_splits
-from keras_msf.data.readers.text_lists import Line, read_lines, read_text
+from keras_msf.data.readers import YAML_EXAMPLE, YAML_NAME
+from keras_msf.data.readers.helpers.pairing import Files, pair
+from keras_msf.data.readers.helpers.split_lists import divide, read_splits
+from keras_msf.data.readers.helpers.text_files import Line, read_lines, read_text
+from keras_msf.data.readers.helpers.yaml_labels import read_labels
 from keras_msf.data.sample import SPLITS, ReaderOptions, Sample, Source
 from keras_msf.imaging import decoding
 from keras_msf.imaging.folders import child, frame_name
 from keras_msf.imaging.patterns import Pattern, find_files
 
-FILE_NAME = "msf.yaml"
-EXAMPLE = "rgb: images\nlabels: masks/*_mask.png\nclasses: [background, cable]"
 _KEYS = ("rgb", "labels", "depth", "depth_unit", "classes", "ids", "colours", "void", *SPLITS)
 _MAX_BYTES = 1_000_000
 
@@ -39,7 +38,7 @@ def _parse(path: Path) -> dict[str, Any]:
         hint = "Indent with spaces, and put quotes around a value that starts with * or #."
         raise InputError(f"it is not valid YAML ({cause[:200]}). {hint}") from error
     if not isinstance(fields, dict):
-        raise InputError(f"it must hold keys and values, like these:\n{EXAMPLE}")
+        raise InputError(f"it must hold keys and values, like these:\n{YAML_EXAMPLE}")
     if "colors" in fields and "colours" not in fields:
         fields["colours"] = fields.pop("colors")
     for key in fields:
@@ -52,7 +51,7 @@ def _parse(path: Path) -> dict[str, Any]:
 
 def _text(fields: dict[str, Any], key: str) -> str:
     if not (isinstance(value := fields.get(key), str) and value):
-        raise InputError(f"`{key}:` needs one value, as in:\n{EXAMPLE}\ndepth: depth\ndepth_unit: mm")
+        raise InputError(f"`{key}:` needs one value, as in:\n{YAML_EXAMPLE}\ndepth: depth\ndepth_unit: mm")
     return value
 
 
@@ -73,20 +72,24 @@ def _split_lines(path: Path, split: str, value: Any, samples: dict[str, Sample])
     return lines
 
 
-def _read(path: Path, choices: ReaderOptions) -> Source:
+def _read(path: Path, options: ReaderOptions) -> Source:
     fields = _parse(path)
     labels = read_labels(fields, path)
     keys = ["rgb", "labels", *["depth"] * ("depth" in fields)]
     patterns = {key: Pattern(path.parent, _text(fields, key)) for key in keys}
     # Unwanted depth may be absent. Where it is there, its pattern keeps those files from counting as colour.
-    if choices.depth == "none" and (depth := patterns.get("depth")) and not (depth.folder.is_dir() and depth.matches()):
+    if (
+        options.depth_kind == "none"
+        and (depth := patterns.get("depth"))
+        and not (depth.folder.is_dir() and depth.matches())
+    ):
         del patterns["depth"]
     found = find_files(patterns)
     samples = pair(
         Files(patterns["rgb"], found["rgb"], decoding.read_photo),
         Files(patterns["labels"], found["labels"], labels.table.read),
         Files(patterns["depth"], found["depth"], decoding.read_depth)
-        if "depth" in found and choices.depth != "none"
+        if "depth" in found and options.depth_kind != "none"
         else None,
     )
     if "depth_unit" in fields and "depth" not in fields:
@@ -98,12 +101,12 @@ def _read(path: Path, choices: ReaderOptions) -> Source:
 
 
 def recognises(root: Path) -> bool:
-    return child(root, FILE_NAME, "msf.yml") is not None
+    return child(root, YAML_NAME, "msf.yml") is not None
 
 
-def read(src: Path, choices: ReaderOptions) -> Source:
-    path = child(src, FILE_NAME, "msf.yml") or src
+def read(src: Path, options: ReaderOptions) -> Source:
+    path = child(src, YAML_NAME, "msf.yml") or src
     try:
-        return _read(path, choices)
+        return _read(path, options)
     except InputError as error:
         raise error.at(path) from error

@@ -6,7 +6,7 @@ import numpy as np
 from pycocotools import mask as coco_tools
 
 from keras_msf.core.frame import Array, Size
-from keras_msf.data.readers.json_files import checked_points
+from keras_msf.data.readers.helpers.json_files import checked_points
 
 
 def _unpack_runs(text: str) -> list[int]:

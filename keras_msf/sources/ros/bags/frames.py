@@ -10,17 +10,17 @@ from keras_msf.core.depth import DepthConverter
 from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array
 from keras_msf.core.logs import logger
-from keras_msf.sources.ros import image_messages as ros_images
-from keras_msf.sources.ros.bag_reader import BagReader, Message
-from keras_msf.sources.ros.bag_topics import Topics
-from keras_msf.sources.ros.timeline import Timeline
+from keras_msf.sources.ros.bags.reader import BagReader, Message
+from keras_msf.sources.ros.bags.timeline import Timeline
+from keras_msf.sources.ros.bags.topics import Topics
+from keras_msf.sources.ros.messages import images
 from keras_msf.sources.stream import DEFAULT_FPS, LazyFrame, Request, Stream
 
 _FASTEST_FPS = 120
 
 
 def _read(colour: Message, depth: Message | None, to_metres: DepthConverter) -> tuple[Array, Array | None]:
-    return ros_images.colour(colour.fields), None if depth is None else to_metres(ros_images.depth(depth.fields))
+    return images.colour(colour.fields), None if depth is None else to_metres(images.depth(depth.fields))
 
 
 @contextmanager

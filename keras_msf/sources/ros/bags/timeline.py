@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from keras_msf.sources.ros.bag_reader import Message
+from keras_msf.sources.ros.bags.reader import Message
 
 _MESSAGES_KEPT = 8
 _SECOND = 10**9

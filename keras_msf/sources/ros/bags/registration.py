@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.sources.ros import realsense
-from keras_msf.sources.ros.bag_reader import BagReader
+from keras_msf.sources.ros.bags import realsense
+from keras_msf.sources.ros.bags.reader import BagReader
 
 # Rectifying a colour image moves its intrinsics a little.
 _INTRINSICS_TOLERANCE = 0.02

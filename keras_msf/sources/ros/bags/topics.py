@@ -8,9 +8,9 @@ from typing import Any
 from keras_msf.core.errors import InputError, check_choice
 from keras_msf.core.frame import Array, Size
 from keras_msf.core.logs import logger
-from keras_msf.sources.ros import image_messages as ros_images
-from keras_msf.sources.ros import realsense, registration
-from keras_msf.sources.ros.bag_reader import IMAGE_TYPES, BagReader
+from keras_msf.sources.ros.bags import realsense, registration
+from keras_msf.sources.ros.bags.reader import IMAGE_TYPES, BagReader
+from keras_msf.sources.ros.messages import images
 from keras_msf.sources.stream import Request
 
 # These share depth's encodings.
@@ -32,11 +32,11 @@ class Topics:
         self._bag = bag
         self._first = {topic: bag.first(topic, *IMAGE_TYPES) for topic in bag.topics(*IMAGE_TYPES)}
         readable = [topic for topic, message in self._first.items() if message and not topic.endswith("/zstd")]
-        deep = [topic for topic in readable if ros_images.is_depth(self._first[topic], topic)]
+        deep = [topic for topic in readable if images.is_depth(self._first[topic], topic)]
         self._depths = [topic for topic in deep if not _NOT_DEPTH.search(topic)]
         self._colours = _prefer(
             [topic for topic in readable if topic not in deep],
-            lambda topic: not ros_images.is_grey(self._first[topic]),
+            lambda topic: not images.is_grey(self._first[topic]),
             lambda topic: "depth" not in topic.split("/")[2:],
         )
 
@@ -65,8 +65,8 @@ class Topics:
     def colour(self, wanted: str | None) -> str:
         topic = wanted or self._only(self._colours, "colour", "--rgb-topic")
         check_choice("image topic", topic, self._first)
-        self._size(topic, ros_images.colour)
-        if (encoding := ros_images.encoding_of(self._first[topic])) in ("8uc3", "8uc4"):
+        self._size(topic, images.colour)
+        if (encoding := images.encoding_of(self._first[topic])) in ("8uc3", "8uc4"):
             logger.info(
                 f"{topic} is {encoding.upper()}, which names no order of colours. Taking it as OpenCV's, blue first."
             )
@@ -75,11 +75,11 @@ class Topics:
     def _misfit(self, colour: str, depth: str, assume_registered: bool) -> InputError | None:
         """Return why a depth topic cannot be used with a colour topic, if it cannot."""
         try:
-            size = self._size(depth, ros_images.depth)
+            size = self._size(depth, images.depth)
         except InputError as error:
             return error
         unregistered = f"{depth} is not registered to {colour}:"
-        if size != (colour_size := self._size(colour, ros_images.colour)):
+        if size != (colour_size := self._size(colour, images.colour)):
             return InputError(f"{unregistered} it is {size}, and the colour {colour_size}.", _REGISTER)
         frame_of = {topic: self._frame(topic) for topic in (depth, colour, *self._colours)}
         if not assume_registered and (difference := registration.difference(self._bag, depth, colour, frame_of)):
@@ -110,7 +110,7 @@ class Topics:
 
     def metres_per_count(self, depth: str) -> float | None:
         """Return None where the bag does not tell. ROS prescribes millimetres for 16UC1, and nothing for mono16."""
-        encoding = ros_images.encoding_of(self._first[depth])
+        encoding = images.encoding_of(self._first[depth])
         if realsense.stream_of(depth) and encoding != "32fc1":
             return realsense.metres_per_count(self._bag, depth)
         return 0.001 if encoding == "16uc1" else None

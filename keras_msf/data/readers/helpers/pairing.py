@@ -84,10 +84,10 @@ def _stem(name: str) -> str:
     return name.rpartition("/")[2]
 
 
-def add_depth(root: Path, samples: dict[str, Sample], choices: ReaderOptions) -> dict[str, Sample]:
+def add_depth(root: Path, samples: dict[str, Sample], options: ReaderOptions) -> dict[str, Sample]:
     """Give the frames of an annotation tool's export, which has no depth, that of a `depth/` folder in it."""
     folder = folder_in(root, "depth")
-    if not folder or choices.depth == "none":
+    if not folder or options.depth_kind == "none":
         return samples
     depth = planes(folder, decoding.read_depth, nested=True)
     # Exports move images between folders, so the stem decides wherever it can.

@@ -5,8 +5,8 @@ from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 from keras_msf.core.errors import InputError
-from keras_msf.data.readers.pairing import file_part, missing
-from keras_msf.data.readers.splitting import SPLIT_WORDS
+from keras_msf.data.readers.helpers.pairing import file_part, missing
+from keras_msf.data.readers.helpers.split_lists import SPLIT_WORDS
 from keras_msf.data.sample import Part
 from keras_msf.imaging.decoding import IMAGE_SUFFIXES, Photo, read_photo
 from keras_msf.imaging.folders import relative_name, walk

@@ -34,7 +34,7 @@ def pixels(records):
 )
 def test_scribbles_need_a_choice(src, prepare, shapes, message):
     draw(src, shapes)
-    with pytest.raises(InputError, match=f"{message}.*--unlabelled void"):
+    with pytest.raises(InputError, match=f'{message}.*`unlabelled="void"`'):
         prepare()
     void, background = pixels(prepare(unlabelled="void")), pixels(prepare(unlabelled="background"))
     assert list(void) == ["floor", "wall"]
@@ -86,7 +86,7 @@ def test_cvats_masks_take_the_choice_and_other_masks_refuse_it(src, prepare, roo
     with pytest.raises(InputError, match="1 of the 3 images have no annotations"):
         prepare()
     assert "2" not in frames_of(prepare(unlabelled="void"))
-    with pytest.raises(InputError, match="Leave out --unlabelled"):
+    with pytest.raises(InputError, match="Leave out `unlabelled=`"):
         prepare(rooms, unlabelled="void")
 
 

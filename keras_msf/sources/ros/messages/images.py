@@ -10,7 +10,7 @@ from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array, Size
 from keras_msf.imaging import decoding
 from keras_msf.imaging.decoding import Embedded
-from keras_msf.sources.ros import rvl
+from keras_msf.sources.ros.messages import rvl
 
 # Channels, and OpenCV's conversion. It names Bayer patterns by their second row, and ROS by the first.
 _COLOUR = {

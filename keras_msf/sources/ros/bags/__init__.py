@@ -1,0 +1,1 @@
+"""Reading ROS bags: choosing topics, and pairing colour with depth."""

@@ -1,0 +1,1 @@
+"""Decoding ROS image messages, from a bag or a live topic. Nothing here imports rosbags."""
