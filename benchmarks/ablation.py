@@ -1,9 +1,10 @@
-"""Train a network with one part changed at a time, and print a table of mIoU, parameters and latency.
+"""Train a network with one part changed at a time, and print each run's mIoU, parameters and latency.
 
 python benchmarks/ablation.py NETWORK RECORDS OUT --epochs N [--size WxH] [--seeds 3] [--only RUN... | --report]
 
-The same command again resumes. The whole network is trained once for each seed, to show the noise. Scores are
-the last epoch's, on validation, since the best epoch's would flatter. Latency is the float TFLite file's, on 2 threads.
+Run the same command again to resume. The baseline, `whole-N`, is trained once for each seed N, to show the noise.
+Scores are validation scores of the last epoch, because those of the best epoch are biased upwards. Latency is that of
+the float32 TFLite file, on 2 threads.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import results
 
 from keras_msf.cli.allocator import keep_freed_memory
 from keras_msf.core import runs
@@ -45,7 +47,7 @@ VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
 
 
 def recipes(network: str, records: Records, epochs: int, size: Size | None, seeds: int) -> dict[str, Recipe]:
-    """These are the CPU's recipes on any machine, so that tables from different ones compare."""
+    """Return the CPU recipe with each change. Using it on any hardware keeps the results comparable."""
     changes: dict[str, dict[str, Any]] = {f"whole-{seed}": {"seed": seed} for seed in range(seeds)}
     changes |= {name: {"options": options} for name, options in VARIANTS[network].items()}
     return {
@@ -66,7 +68,7 @@ def last_scores(run: Path, recipe: Recipe, records: Records) -> dict[str, float]
 
 def costs(recipes: dict[str, Recipe], records: Records, scratch: Path) -> dict[str, tuple[int, float]]:
     """Return each network's parameters and milliseconds. Neither depends on its weights."""
-    # Here, so that a machine without TensorFlow can still do the training.
+    # Imported here, so that a machine without TensorFlow can still do the training.
     from keras_msf.export.targets.tflite.writer import TFLiteWriter
 
     frame, parameters, calls = next(records.frames("val")), [], []
@@ -79,21 +81,24 @@ def costs(recipes: dict[str, Recipe], records: Records, scratch: Path) -> dict[s
     return dict(zip(recipes, zip(parameters, latencies, strict=True), strict=True))
 
 
-def print_table(planned: dict[str, Recipe], records: Records, out: Path) -> None:
+def print_rows(planned: dict[str, Recipe], records: Records, out: Path) -> None:
     scores = {name: found for name, recipe in planned.items() if (found := last_scores(out / name, recipe, records))}
-    wholes = [found["miou"] for name, found in scores.items() if not planned[name].options]
-    if not wholes:
-        raise SystemExit(f"{out} holds no finished run of the whole network.")
-    # Seeds of one network cost the same.
+    baselines = [found["miou"] for name, found in scores.items() if not planned[name].options]
+    if not baselines:
+        raise SystemExit(f"{out} holds no finished baseline run.")
+    # The seed changes neither the parameters nor the latency.
     kinds = {name: name if planned[name].options else "whole" for name in scores}
     with tempfile.TemporaryDirectory() as scratch:
         cost = costs({kind: planned[name] for name, kind in kinds.items()}, records, Path(scratch))
-    print("| Run | mIoU | Against the whole's mean | Pixel accuracy | Parameters | Latency |\n" + "|---" * 6 + "|")
     for name, found in scores.items():
         parameters, latency = cost[kinds[name]]
-        print(
-            f"| `{name}` | {found['miou']:.1f} | {found['miou'] - np.mean(wholes):+.1f} | "
-            f"{found['pixel_accuracy']:.1f} | {parameters / 1e6:.2f} M | {latency:.0f} ms |"
+        results.print_row(
+            name,
+            miou=round(found["miou"], 1),
+            change=f"{found['miou'] - np.mean(baselines):+.1f}",
+            pixel_accuracy=round(found["pixel_accuracy"], 1),
+            parameters=round(parameters / 1e6, 2),
+            latency_ms=round(latency),
         )
 
 
@@ -106,7 +111,7 @@ def main() -> None:
     parser.add_argument("--size", type=Size.parse)
     parser.add_argument("--seeds", type=int, default=3)
     part = parser.add_mutually_exclusive_group()
-    part.add_argument("--only", nargs="+", metavar="RUN", help="train these and stop, so that processes can share")
+    part.add_argument("--only", nargs="+", metavar="RUN", help="train only these, to divide work among processes")
     part.add_argument("--report", action="store_true", help="train nothing, and list the finished runs")
     arguments = parser.parse_args()
     records, out = arguments.records, arguments.out
@@ -114,11 +119,12 @@ def main() -> None:
     if not set(arguments.only or ()) <= planned.keys():
         parser.error(f"the runs are {', '.join(planned)}")
     for name in [] if arguments.report else arguments.only or planned:
-        if cached := planned[name].views:
+        cached = planned[name].views > 0
+        if cached:
             keep_freed_memory()
         train(records, out / name, planned[name], out / "features" if cached else None)
     if not arguments.only:
-        print_table(planned, records, out)
+        print_rows(planned, records, out)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,14 @@
-"""Score a run and its exports on a whole split, count where they agree, and time them.
+"""Score a run's exports on a whole split, measure how well they agree with the Keras model, and time them all.
 
 python benchmarks/deployment.py RUN EXPORT RECORDS
 """
 
 import argparse
-import json
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import results
 from ai_edge_litert.interpreter import Interpreter
 
 from keras_msf.core.frame import Frame
@@ -20,6 +20,7 @@ from keras_msf.runtime.segmenter import Segmenter
 from keras_msf.serving.server import Server
 
 THREADS, ROUNDS = 2, 30
+FILES = {"float32 TFLite": FLOAT_FILE, "int8 TFLite": INT8_FILE}
 
 
 def median_milliseconds(models: dict[str, Segmenter], frame: Frame) -> dict[str, float]:
@@ -54,16 +55,18 @@ def main() -> None:
     reference = Segmenter(arguments.run, threads=THREADS)
     records = Records(arguments.records)
     with Server(arguments.export, port=0) as server:
-        files = {name: Segmenter(arguments.export / name, threads=THREADS) for name in (FLOAT_FILE, INT8_FILE)}
-        exports = {"grpc": Segmenter(server.url), **files}
+        exports = {"SavedModel over gRPC": Segmenter(server.url)}
+        exports |= {name: Segmenter(arguments.export / file, threads=THREADS) for name, file in FILES.items()}
         backends = {name: segmenter.backend for name, segmenter in exports.items()}
-        frames, count = records.frames(arguments.split), records.splits[arguments.split]
-        report = {
-            "checks": compare(reference.backend, backends, frames, count),
-            "milliseconds": median_milliseconds({"keras": reference, **exports}, next(records.frames(arguments.split))),
-            "outside_xnnpack": {name: outside_xnnpack(arguments.export / name) for name in files},
-        }
-    print(json.dumps(report, indent=2))
+        checks = compare(reference.backend, backends, records.frames(arguments.split), records.splits[arguments.split])
+        times = median_milliseconds({"Keras": reference, **exports}, next(records.frames(arguments.split)))
+    keras_miou = checks["int8 TFLite"]["miou"] + checks["int8 TFLite"]["miou_loss"]
+    results.print_row("Keras", miou=round(100 * keras_miou, 1), p50_ms=times["Keras"])
+    for name, check in checks.items():
+        agreement, miou = round(100 * check["agreement"], 4), round(100 * check["miou"], 1)
+        results.print_row(name, agreement=agreement, miou=miou, p50_ms=times[name])
+    for name, file in FILES.items():
+        print(f"Operators of the {name} file that XNNPACK does not run: {outside_xnnpack(arguments.export / file)}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import sys
 
 import keras
 import numpy as np
+import results
 from timers import fit_rate, keras_labelling
 
 from keras_msf.core.frame import Size
@@ -27,35 +28,36 @@ MIN_AGREEMENT, MAX_LOSS_ERROR = 0.9, 0.05
 
 
 def check_network(recipe: Recipe, records: Records, steps: int) -> bool:
-    """Train in float32 first, so that the others are compared on logits that mean something."""
+    """Train in float32 first, so that the mixed precisions are compared on trained weights."""
     frames, labels = trainer.recipe_batches(recipe, records, recipe.batch_size)[0][0]
     one_frame = {name: plane[:1] for name, plane in frames.items()}
-    learnt, passed = None, True
+    trained, passed = None, True
     for policy in POLICIES:
         keras.config.set_dtype_policy(policy)
         keras.utils.set_random_seed(0)
         model = compiled_model(recipe, records)
-        if learnt:
-            model.set_weights(learnt)
+        if trained:
+            model.set_weights(trained)
             logits = model.predict_on_batch(one_frame)
         rate = fit_rate(model, ((frames, labels) for _ in itertools.count()), steps) * recipe.batch_size
-        if not learnt:
-            learnt = model.get_weights()
-            wanted = logits = model.predict_on_batch(one_frame)
+        if not trained:
+            trained = model.get_weights()
+            expected = logits = model.predict_on_batch(one_frame)
         latency = np.median(milliseconds([keras_labelling(model, one_frame)], steps))
-        agreement = float(np.mean(logits.argmax(-1) == wanted.argmax(-1)))
-        error = abs(float(model.loss(labels[:1], logits) / model.loss(labels[:1], wanted)) - 1)
-        on_void = model.train_on_batch(frames, np.full_like(labels, 255))
-        finite = all(np.isfinite(values).all() for values in (on_void, *model.get_weights()))
-        good = finite and agreement >= MIN_AGREEMENT and error <= MAX_LOSS_ERROR
-        print(
-            f"{recipe.model} at {recipe.size}, {policy}: {'passed' if good else 'FAILED'}; "
-            f"{agreement:.2%} of labels as in float32, loss within {error:.2%}; "
-            f"trains on {rate:.1f} frames a second; "
-            f"{latency:.1f} ms to one frame's labels",
-            flush=True,
+        agreement = float(np.mean(logits.argmax(-1) == expected.argmax(-1)))
+        error = abs(float(model.loss(labels[:1], logits) / model.loss(labels[:1], expected)) - 1)
+        void_batch_logs = model.train_on_batch(frames, np.full_like(labels, 255))
+        finite = all(np.isfinite(values).all() for values in (void_batch_logs, *model.get_weights()))
+        ok = finite and agreement >= MIN_AGREEMENT and error <= MAX_LOSS_ERROR
+        results.print_row(
+            f"{recipe.model} at {recipe.size}, {policy}",
+            agreement=round(100 * agreement, 2),
+            loss_error=round(100 * error, 2),
+            training_rate=round(rate),
+            latency_ms=round(latency),
+            passed=ok,
         )
-        passed &= good
+        passed &= ok
     keras.config.set_dtype_policy("float32")
     return passed
 

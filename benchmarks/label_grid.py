@@ -1,4 +1,4 @@
-"""What choosing classes on a coarse grid costs: msfnet-fast or -large against its own logits at the frames' size.
+"""Measure the mIoU that msfnet-fast or msfnet-large loses by running its argmax below the frame size.
 
 python benchmarks/label_grid.py MODEL RECORDS
 """
@@ -6,6 +6,7 @@ python benchmarks/label_grid.py MODEL RECORDS
 import argparse
 
 import numpy as np
+import results
 import tensorflow as tf
 
 from keras_msf.core.scores import Confusion
@@ -25,7 +26,8 @@ def main() -> None:
         coarse.add(frame.labels, segmenter.label(frame.rgb, frame.depth).labels)
         inputs = {name: plane[None] for name, plane in frame.inputs.items()}
         full.add(frame.labels, np.argmax(logits_of(inputs)[0], axis=-1).astype(np.uint8))
-    print(f"Validation mIoU: {full.miou:.2%} at the frames' size, {coarse.miou:.2%} as deployed")
+    height, width = arguments.model.decision_size(*frame.labels.shape)
+    results.print_row(f"{width}x{height}", miou_loss=round(100 * (full.miou - coarse.miou), 2))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""KerasHub's DeepLabV3+ on ResNet-18, for the scripts that start it in an environment of its own.
+"""The peer for speed comparisons, KerasHub's DeepLabV3+ on ResNet-18. Other scripts run this in its own environment.
 
-For each runtime named on a line of input, it prints the milliseconds of a few frames as JSON. With the arguments
-WIDTH HEIGHT BATCH POLICY, for training_speed.py, it prints the frames that it trains on in a second.
+Without arguments, for side_by_side.py: for each line of input, time a few frames on each runtime, and print the
+milliseconds as JSON. With WIDTH HEIGHT BATCH POLICY, for training_speed.py: print training frames a second.
 """
 
+import contextlib
 import json
 import sys
 import tempfile
@@ -16,6 +17,7 @@ import keras_hub
 import numpy as np
 import openvino
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 
 THREADS, CLASSES, SHAPE, CALLS = 2, 40, (1, 480, 640, 3), 8
 
@@ -40,7 +42,16 @@ def deeplab() -> keras.Model:
     return keras_hub.models.DeepLabV3ImageSegmenter(backbone, CLASSES)
 
 
-def runtimes() -> dict[str, Callable[[Any], Any]]:
+def int8_runner(saved_model: str, rgb: Any) -> Callable[[Any], Any]:
+    """Quantise weights and activations, so that our int8 files are also compared with an int8 peer."""
+    converter = tf.lite.TFLiteConverter.from_saved_model(saved_model)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: [[rgb]]
+    run = Interpreter(model_content=converter.convert(), num_threads=THREADS).get_signature_runner("serving_default")
+    return lambda frame: run(rgb=frame)
+
+
+def runtimes(rgb: Any) -> dict[str, Callable[[Any], Any]]:
     tf.config.threading.set_intra_op_parallelism_threads(THREADS)
     model = deeplab()
 
@@ -55,7 +66,19 @@ def runtimes() -> dict[str, Callable[[Any], Any]]:
         archive.write_out(folder, verbose=False)
         settings = {"INFERENCE_NUM_THREADS": THREADS, "PERFORMANCE_HINT": "LATENCY"}
         compiled = openvino.compile_model(openvino.convert_model(folder), "CPU", settings)
-    return {"tensorflow": lambda rgb: label(rgb).numpy(), "openvino": compiled}
+        int8 = int8_runner(folder, rgb)
+    return {"TensorFlow, float": lambda frame: label(frame).numpy(), "OpenVINO, float": compiled, "LiteRT, int8": int8}
+
+
+def milliseconds(call: Callable[[Any], Any], rgb: Any) -> list[float]:
+    """Time every call but the first, which warms up."""
+    timestamps = []
+    for _ in range(CALLS):
+        call(rgb)
+        timestamps.append(time.perf_counter())
+    # Thread pools spin for a moment after their work.
+    time.sleep(0.2)
+    return (1000 * np.diff(timestamps)).tolist()
 
 
 def training_rate(width: int, height: int, batch: int, policy: str) -> float:
@@ -63,11 +86,11 @@ def training_rate(width: int, height: int, batch: int, policy: str) -> float:
     model, random = deeplab(), np.random.default_rng(0)
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=[], weighted_metrics=[])
     frames = random.random((batch, height, width, 3), np.float32), random.integers(0, CLASSES, (batch, height, width))
-    marks = []
+    timestamps = []
     for _ in range(CALLS):
         model.train_on_batch(*frames)
-        marks.append(time.perf_counter())
-    return float(batch / np.median(np.diff(marks)))
+        timestamps.append(time.perf_counter())
+    return float(batch / np.median(np.diff(timestamps)))
 
 
 def main() -> None:
@@ -75,13 +98,12 @@ def main() -> None:
         width, height, batch = map(int, sys.argv[1:4])
         print(training_rate(width, height, batch, sys.argv[4]))
         return
-    calls, rgb = runtimes(), np.random.default_rng(0).integers(0, 256, SHAPE, dtype=np.uint8)
-    for line in sys.stdin:
-        marks = []
-        for _ in range(CALLS):
-            calls[line.strip()](rgb)
-            marks.append(time.perf_counter())
-        print(json.dumps((1000 * np.diff(marks)).tolist()), flush=True)
+    rgb = np.random.default_rng(0).integers(0, 256, SHAPE, dtype=np.uint8)
+    # The converters print as they work, and standard output is for the results.
+    with contextlib.redirect_stdout(sys.stderr):
+        calls = runtimes(rgb)
+    for _ in sys.stdin:
+        print(json.dumps({runtime: milliseconds(call, rgb) for runtime, call in calls.items()}), flush=True)
 
 
 if __name__ == "__main__":

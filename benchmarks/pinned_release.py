@@ -1,8 +1,7 @@
-"""Show that the TensorFlow of the pinned TF Serving release loads and runs every network's SavedModel.
+"""Check that the TensorFlow of the pinned TF Serving release loads and runs every network's SavedModel.
 
 python3 -m venv pinned && pinned/bin/pip install tensorflow-cpu==2.20.0
 python benchmarks/pinned_release.py pinned/bin/python
-
 """
 
 import subprocess
@@ -28,9 +27,9 @@ model, folder = sys.argv[1:]
 with tf.compat.v1.Session(graph=tf.Graph()) as session:
     signatures = tf.compat.v1.saved_model.load(session, ["serve"], model).signature_def
     for name in ("serving_default", "encoded", "info"):
-        inputs, wanted = np.load(f"{folder}/{name}.npz"), signatures[name]
-        feeds = {wanted.inputs[key].name: inputs[key] for key in inputs}
-        outputs = session.run({key: tensor.name for key, tensor in wanted.outputs.items()}, feeds)
+        inputs, expected = np.load(f"{folder}/{name}.npz"), signatures[name]
+        feeds = {expected.inputs[key].name: inputs[key] for key in inputs}
+        outputs = session.run({key: tensor.name for key, tensor in expected.outputs.items()}, feeds)
         plain = {key: value.astype("S") if value.dtype == object else value for key, value in outputs.items()}
         np.savez(f"{folder}/{name}.npz", **plain)
 print(tf.__version__)
@@ -39,22 +38,21 @@ print(tf.__version__)
 
 def check(python: str, model: Path) -> str:
     backend = SavedModelBackend(model)
-    wanted: dict[str, Any] = {}
+    expected: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as folder:
         for record in tf.data.TFRecordDataset(str(model / WARM_UP_FILE)).as_numpy_iterator():
             request = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request
             name, inputs = request.model_spec.signature_name, {k: tf.make_ndarray(v) for k, v in request.inputs.items()}
-            wanted |= backend.call(name, inputs)
+            expected |= backend.call(name, inputs)
             np.savez(Path(folder, name), **{k: v.astype("S") if v.dtype == object else v for k, v in inputs.items()})
         done = subprocess.run([python, "-c", REPLAY, model, folder], stdout=subprocess.PIPE, text=True, check=True)
         found = {key: value for path in Path(folder).iterdir() for key, value in np.load(path).items()}
-    if found.keys() != wanted.keys() or found["info"][0] != wanted["info"][0]:
-        sys.exit(f"{model} answers otherwise under TensorFlow {done.stdout}")
-    agreement = np.mean(found["labels"] == wanted["labels"])
-    gap = np.abs(found["confidence"].astype(int) - wanted["confidence"]).max()
-    return (
-        f"{backend.info.network} under {done.stdout.strip()}: {agreement:.3%} of labels alike, confidence within {gap}"
-    )
+    if found.keys() != expected.keys() or found["info"][0] != expected["info"][0]:
+        sys.exit(f"{model} gives different outputs under TensorFlow {done.stdout}")
+    agreement = np.mean(found["labels"] == expected["labels"])
+    gap = np.abs(found["confidence"].astype(int) - expected["confidence"]).max()
+    outcome = f"{agreement:.3%} of labels are equal, and confidence is within {gap}"
+    return f"{backend.info.network} under {done.stdout.strip()}: {outcome}"
 
 
 def main() -> None:

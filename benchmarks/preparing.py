@@ -1,4 +1,4 @@
-"""Time `msf prepare` on NYUv2 and on ten times that, with the cores and the peak memory that it uses. For Linux.
+"""Time `msf prepare` on NYUv2 and on ten copies of it, and measure its CPU use and peak memory. Linux only.
 
 python benchmarks/preparing.py NYUV2 [--times 10]
 """
@@ -10,6 +10,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import results
 
 
 def multiply(source: Path, folder: Path, times: int) -> None:
@@ -24,7 +26,7 @@ def multiply(source: Path, folder: Path, times: int) -> None:
         (folder / listing).write_text("\n".join(f"{copy}_{name}" for copy in range(times) for name in names))
 
 
-def measure(source: Path, out: Path) -> str:
+def measure(source: Path, out: Path) -> None:
     command = [sys.executable, "-m", "keras_msf", "prepare", str(source), "--out", str(out)]
     started = time.monotonic()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
@@ -32,7 +34,8 @@ def measure(source: Path, out: Path) -> str:
     if status:
         sys.exit("msf prepare failed.")
     cores = (usage.ru_utime + usage.ru_stime) / seconds
-    return f"{seconds:.1f} s on {cores:.2f} cores, peak memory {usage.ru_maxrss * 1024 / 1e6:.0f} MB"
+    frames, megabytes = len(list((source / "rgb").iterdir())), round(usage.ru_maxrss * 1024 / 1e6)
+    results.print_row(f"{frames:,}", seconds=round(seconds, 1), cores=round(cores, 2), peak_memory_mb=megabytes)
 
 
 def main() -> None:
@@ -43,7 +46,7 @@ def main() -> None:
     for times in (1, arguments.times):
         with tempfile.TemporaryDirectory() as folder:
             multiply(arguments.nyuv2, Path(folder, "frames"), times)
-            print(f"{times}x: {measure(Path(folder, 'frames'), Path(folder, 'records'))}", flush=True)
+            measure(Path(folder, "frames"), Path(folder, "records"))
 
 
 if __name__ == "__main__":

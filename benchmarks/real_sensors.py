@@ -1,4 +1,4 @@
-"""Score a model on clean frames, and with the faults of real cameras. Training draws its faults in other ways.
+"""Score a model on unchanged frames and with simulated sensor faults, which differ from training's augmentation.
 
 python benchmarks/real_sensors.py MODEL RECORDS [--split S]
 """
@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import cv2
 import numpy as np
+import results
 
 from keras_msf.core import progress
 from keras_msf.core.frame import Array
@@ -35,10 +36,10 @@ def in_poor_light(rgb: Array, random: np.random.Generator) -> Array:
 
 
 def conditions(rgb: Array, depth: Array, random: np.random.Generator) -> Iterator[tuple[str, Array, Array]]:
-    yield "clean", rgb, depth
-    yield "holes and noise", rgb, with_holes(rgb, depth, random)
+    yield "unchanged", rgb, depth
+    yield "depth with noise and holes", rgb, with_holes(rgb, depth, random)
     yield "no depth", rgb, np.zeros_like(depth)
-    yield "poor light", in_poor_light(rgb, random), depth
+    yield "a tenth of the light, with shot noise", in_poor_light(rgb, random), depth
 
 
 def main() -> None:
@@ -59,7 +60,8 @@ def main() -> None:
             )
             missing[name] = missing.get(name, 0) + np.mean(depth == 0) / count
     for name, score in scores.items():
-        print(f"{name}: mIoU {score.miou:.2%}, pixel accuracy {score.pixel_accuracy:.2%}, holes {missing[name]:.0%}")
+        miou, accuracy = round(100 * score.miou, 1), round(100 * score.pixel_accuracy, 1)
+        results.print_row(name, miou=miou, pixel_accuracy=accuracy, holes=round(100 * missing[name]))
 
 
 if __name__ == "__main__":

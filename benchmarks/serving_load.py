@@ -1,4 +1,4 @@
-"""Load `msf serve` on loopback with 8 clients, malformed requests, and a version swap halfway. For Linux.
+"""Load `msf serve` on loopback with 8 clients, malformed requests, and a version swap halfway. Linux only.
 
 python benchmarks/serving_load.py SAVED_MODEL OTHER_SAVED_MODEL [--requests 2000] [--frame-size 640x480]
 
@@ -6,7 +6,6 @@ Every answer is compared with that of the version that gave it. It also times on
 """
 
 import argparse
-import json
 import re
 import shutil
 import subprocess
@@ -22,6 +21,7 @@ from typing import Any
 
 import grpc
 import numpy as np
+import results
 import tensorflow as tf
 from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
@@ -54,11 +54,11 @@ def request_for(frame: Frame, uses_depth: bool) -> Any:
     return predict_pb2.PredictRequest(model_spec={"name": "msf"}, inputs=tensors)
 
 
-def spoilt(request: Any, way: int) -> Any:
+def malformed(request: Any, kind: int) -> Any:
     bad = predict_pb2.PredictRequest.FromString(request.SerializeToString())
-    if way == 0:
+    if kind == 0:
         bad.inputs["rgb"].tensor_content = bad.inputs["rgb"].tensor_content[:-1]
-    elif way == 1:
+    elif kind == 1:
         bad.inputs["rgb"].dtype = tf.float32.as_datatype_enum
     else:
         bad.inputs["rgb"].tensor_shape.dim[1].size = 10**9
@@ -68,28 +68,28 @@ def spoilt(request: Any, way: int) -> Any:
 def run(first: Path, second: Path, requests: int, size: tuple[int, int]) -> dict[str, Any]:
     frames = [render_room(seed, Size(*size)) for seed in range(FRAMES)]
     local = {1: Segmenter(first), 2: Segmenter(second)}
-    wanted = {version: [model(frame.rgb, frame.depth) for frame in frames] for version, model in local.items()}
+    expected = {version: [model(frame.rgb, frame.depth) for frame in frames] for version, model in local.items()}
     messages = [request_for(frame, local[1].info.uses_depth) for frame in frames]
     times, faults, versions, refused, memory = [], [], set(), [], []
     with serving(first) as (url, base, process_id), grpc.insecure_channel(url.split("/")[2]) as channel:
         stub = prediction_service_pb2_grpc.PredictionServiceStub(channel)
         shutil.copytree(second, base / "staged")
 
-        def ask(number: int) -> None:
+        def send(number: int) -> None:
             if number == requests // 2:
                 (base / "staged").rename(base / "2")
             if (number + 1) % (requests // MEMORY_READINGS) == 0:
                 status = Path(f"/proc/{process_id}/status").read_text()
                 memory.append(round(int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) * 1024 / 1e6))
             if number % MALFORMED_EVERY == 0:
-                refused.append(stub.Predict.future(spoilt(messages[0], number % 3), timeout=60).code().name)
+                refused.append(stub.Predict.future(malformed(messages[0], number % 3), timeout=60).code().name)
             started = time.perf_counter()
             response = stub.Predict(messages[number % FRAMES], timeout=60)
             times.append(1000 * (time.perf_counter() - started))
             versions.add(version := response.model_spec.version.value)
             for name in ("labels", "confidence"):
-                right = getattr(wanted[version][number % FRAMES], name)
-                if np.mean(tf.make_ndarray(response.outputs[name])[0] == right) < MIN_AGREEMENT:
+                reference = getattr(expected[version][number % FRAMES], name)
+                if np.mean(tf.make_ndarray(response.outputs[name])[0] == reference) < MIN_AGREEMENT:
                     faults.append(f"request {number} has the wrong {name}")
             # A short run must not end before the server has looked for versions.
             if number >= 0.75 * requests and 2 not in versions:
@@ -97,7 +97,7 @@ def run(first: Path, second: Path, requests: int, size: tuple[int, int]) -> dict
 
         started = time.perf_counter()
         with ThreadPoolExecutor(CLIENTS) as pool:
-            list(pool.map(ask, range(requests)))
+            list(pool.map(send, range(requests)))
         seconds = time.perf_counter() - started
     return {
         "answers": len(times),
@@ -114,12 +114,29 @@ def run(first: Path, second: Path, requests: int, size: tuple[int, int]) -> dict
 def overhead(model: Path, size: Size) -> dict[str, float]:
     """Time the two in turns, and take the median of their differences."""
     frame = render_room(0, size)
-    # As the server does, so that the model runs alike on both sides.
+    # As the server does, so that the model runs at the same speed on both sides.
     allocator.keep_freed_memory()
     with serving(model) as (url, _, _):
         calls = [partial(Segmenter(place), frame.rgb, frame.depth) for place in (model, url)]
         rounds = np.array([[np.median(timing.milliseconds([call], 3)) for call in calls] for _ in range(30)])
     return {"in_process_ms": float(np.median(rounds[:, 0])), "added_by_grpc_ms": float(np.median(np.diff(rounds)))}
+
+
+def print_rows(report: dict[str, Any]) -> None:
+    memory, half = report["server_memory_mb"], MEMORY_READINGS // 2
+    requests = f"{report['answers']:,} requests from {CLIENTS} clients, and {report['malformed']} malformed ones"
+    values = {
+        f"Wrong answers to {requests}": len(report["faults"]),
+        "p50, nearly all of it queueing (ms)": round(report["p50_ms"]),
+        "p95 (ms)": round(report["p95_ms"]),
+        "Requests a second": round(report["requests_a_second"], 1),
+        "Server memory before the swap (MB)": f"{min(memory[:half]):,} to {max(memory[:half]):,}",
+        "Server memory after the swap (MB)": f"{min(memory[half:]):,} to {max(memory[half:]):,}",
+        "One client: the model called in process (ms)": round(report["in_process_ms"]),
+        "One client: added by gRPC (ms)": round(report["added_by_grpc_ms"], 1),
+    }
+    for name, value in values.items():
+        results.print_row(name, value=value)
 
 
 def main() -> None:
@@ -130,7 +147,9 @@ def main() -> None:
     arguments = parser.parse_args()
     first, second = arguments.models
     report = overhead(first, arguments.frame_size) | run(first, second, arguments.requests, arguments.frame_size)
-    print(json.dumps(report, indent=2))
+    print_rows(report)
+    for fault in report["faults"]:
+        print(fault, file=sys.stderr)
     sys.exit(bool(report["faults"]))
 
 

@@ -1,6 +1,8 @@
-"""Time .tflite files beside the bare encoder and KerasHub's DeepLabV3+, in turns, on 2 threads.
+"""Time .tflite files, the encoder alone and KerasHub's DeepLabV3+ in one run, taking turns, on 2 threads.
 
-python benchmarks/side_by_side.py PEER_PYTHON FILE...
+python benchmarks/side_by_side.py PEER_PYTHON FILE... [--rounds 6]
+
+The peer runs on several runtimes, and each file's speed is given as a ratio to the fastest of them.
 """
 
 import argparse
@@ -11,9 +13,11 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
+import results
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
@@ -23,11 +27,12 @@ from keras_msf.evaluation.bench import milliseconds
 from keras_msf.models.backbones.vit import DINOv2, open_checkpoint
 from keras_msf.runtime.segmenter import Segmenter
 
-THREADS, ROUNDS, CALLS = 2, 6, 15
-BARE = "bare encoder"
+THREADS, CALLS = 2, 15
+ENCODER = "DINOv2-S encoder alone at 308x224, int8"
+PEER_FRAME_SIZE = Size(640, 480)
 
 
-def bare_encoder() -> Callable[[], object]:
+def encoder_alone() -> Callable[[], object]:
     """DINOv2-S on 352 patches as dynamic-range int8, with no resizing before it and nothing after its last block."""
     transformer = DINOv2("dinov2-small", Size(308, 224))
     transformer.load(open_checkpoint("dinov2", "dinov2-small"))
@@ -43,33 +48,49 @@ def bare_encoder() -> Callable[[], object]:
     return interpreter.invoke
 
 
+def print_rows(times: dict[str, list[float]], frame_sizes: dict[str, Size]) -> None:
+    rows: dict[str, dict[str, Any]] = {}
+    for name, values in times.items():
+        p50, p95 = np.percentile(values, (50, 95))
+        ratio = p50 / np.median(times[ENCODER])
+        rows[name] = {"p50_ms": round(p50, 1), "p95_ms": round(p95, 1), "encoder_ratio": round(ratio, 2)}
+        if name in frame_sizes:
+            rows[name]["frame_size"] = str(frame_sizes[name])
+        results.print_row(name, **rows[name])
+    print(f"Times as fast as the peer's fastest runtime ({results.fastest_peer(rows)}):")
+    for name, speedup in results.speedups(rows).items():
+        print(f"  {name}: {speedup:.2f}")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("peer_python", type=Path)
     parser.add_argument("files", type=Path, nargs="+")
+    parser.add_argument("--rounds", type=int, default=6)
     arguments = parser.parse_args()
+    calls, frame_sizes = {ENCODER: encoder_alone()}, {}
+    for path in arguments.files:
+        segmenter = Segmenter(path, threads=THREADS)
+        precision = "int8" if "int8" in path.name else "float32"
+        name = f"{segmenter.info.network} at {segmenter.info.working_size}, {precision}"
+        frame_sizes[name] = segmenter.frame_size or PEER_FRAME_SIZE
+        frame = render_room(0, frame_sizes[name])
+        calls[name] = partial(segmenter, frame.rgb, frame.depth if segmenter.info.uses_depth else None)
+    times: dict[str, list[float]] = defaultdict(list, {name: [] for name in calls})
     command = [arguments.peer_python, Path(__file__).with_name("peer.py")]
-    times: dict[str, list[float]] = defaultdict(list)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
         assert peer.stdin is not None
         assert peer.stdout is not None
-        calls = {BARE: bare_encoder()}
-        for path in arguments.files:
-            segmenter = Segmenter(path, threads=THREADS)
-            frame = render_room(0, segmenter.frame_size or Size(640, 480))
-            calls[str(path)] = partial(segmenter, frame.rgb, frame.depth)
-        for _ in range(ROUNDS):
-            for runtime in ("tensorflow", "openvino"):
-                print(runtime, file=peer.stdin, flush=True)
-                times[f"DeepLabV3+ on {runtime}"] += json.loads(peer.stdout.readline())
-                # Thread pools spin for a moment after their work.
-                time.sleep(0.2)
+        for _ in range(arguments.rounds):
+            print(file=peer.stdin, flush=True)
+            for runtime, values in json.loads(peer.stdout.readline()).items():
+                times[f"{results.PEER} on {runtime}"] += values
+                frame_sizes[f"{results.PEER} on {runtime}"] = PEER_FRAME_SIZE
             for name, call in calls.items():
                 times[name] += milliseconds([call], CALLS)[0]
+                # Thread pools spin for a moment after their work.
                 time.sleep(0.2)
-    for name, values in times.items():
-        p50, p95 = np.percentile(values, (50, 95))
-        print(f"{name}: p50 {p50:.1f} ms, p95 {p95:.1f} ms, {p50 / np.median(times[BARE]):.2f}x the bare encoder")
+    print_rows(times, frame_sizes)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What the benchmarks time of a Keras model, on any back end."""
+"""Helpers that time a Keras model on any back end."""
 
 import time
 from collections.abc import Callable
@@ -13,7 +13,7 @@ _WARM_UP_STEPS = 3
 
 
 def keras_labelling(network: keras.Model, frames: dict[str, Array]) -> Callable[[], Array]:
-    """Return a call from frames to labels, both in NumPy, on any back end. It has been compiled."""
+    """Return an already compiled call that labels these frames, from NumPy to NumPy."""
     inputs = {key: keras.Input(batch_shape=part.shape, dtype=part.dtype.name, name=key) for key, part in frames.items()}
     labeller = keras.Model(inputs, keras.ops.cast(keras.layers.Lambda(best_ids)(network(inputs)), "uint8"))
     labeller.predict_on_batch(frames)
@@ -22,7 +22,9 @@ def keras_labelling(network: keras.Model, frames: dict[str, Array]) -> Callable[
 
 def fit_rate(model: keras.Model, batches: Any, steps: int) -> float:
     """Return the steps a second of `fit` on endless batches, after a few that compile."""
-    marks: list[float] = []
-    stopwatch = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: marks.append(time.perf_counter()))
+    timestamps: list[float] = []
+    stopwatch = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_, **__: timestamps.append(time.perf_counter())
+    )
     model.fit(batches, steps_per_epoch=_WARM_UP_STEPS + steps, callbacks=[stopwatch], shuffle=False, verbose=0)
-    return steps / (marks[-1] - marks[_WARM_UP_STEPS - 1])
+    return steps / (timestamps[-1] - timestamps[_WARM_UP_STEPS - 1])

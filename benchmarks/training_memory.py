@@ -1,4 +1,4 @@
-"""The memory of `msf train` at each epoch, on the records and on ten times their train split. For Linux.
+"""Measure the memory of `msf train` after each epoch, on the records and on ten copies of them. Linux only.
 
 python benchmarks/training_memory.py RECORDS [TRAIN OPTIONS]
 """
@@ -10,10 +10,12 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import results
+
 from keras_msf.core import storage
 from keras_msf.data.records.manifest import FILE_NAME, Manifest
 
-# Times the train split, and epochs.
+# Copies of the train split, and epochs.
 RUNS = ((1, 6), (10, 1))
 
 
@@ -30,7 +32,7 @@ def multiply(source: Path, folder: Path, times: int) -> None:
 
 
 def megabytes_by_epoch(arguments: list[str]) -> list[int]:
-    """Count the process's own memory. Cached files are the system's, to drop as it likes."""
+    """Count the process's own memory, without the file cache, which the system can reclaim."""
     found = []
     command = [sys.executable, "-m", "keras_msf", "train", *arguments]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
@@ -51,7 +53,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             multiply(Path(sys.argv[1]), Path(folder), times)
             memory = megabytes_by_epoch([folder, "--out", f"{folder}/run", "--epochs", str(epochs), *sys.argv[2:]])
-        print(f"{times}x the frames, MB after each epoch: {memory}", flush=True)
+        results.print_row(f"{times}x the frames", megabytes=memory)
 
 
 if __name__ == "__main__":

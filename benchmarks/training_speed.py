@@ -1,4 +1,4 @@
-"""Training in frames a second: each network's CPU recipe from records and from memory, and the input pipeline alone.
+"""Measure each CPU recipe's frames a second: training from records, training from memory, and the pipeline alone.
 
 python benchmarks/training_speed.py RECORDS [--peer PYTHON] [--models NAME ...]
 """
@@ -14,32 +14,34 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import results
 import tensorflow as tf
 
 import keras_msf as msf
 from keras_msf.cli import allocator
+from keras_msf.core.frame import Size
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.data.prepare.shards import FRAMES_PER_SHARD
 from keras_msf.data.records.store import Records
 from keras_msf.models import NETWORKS
-from keras_msf.models.networks.msfnet_vit import ViTNetwork
 from keras_msf.training.recipes.assembly import compiled_model
 from keras_msf.training.recipes.table import choose_recipe
 from keras_msf.training.trainer import recipe_batches
 
 ROUNDS, SECONDS, PIPELINE_STEPS = 3, 4, 30
-PEER_SIZE, PEER_BATCH = (320, 256), 8
+PEER_SIZE, PEER_BATCH = Size(320, 256), 8
 
 
 class Stopwatch(keras.callbacks.Callback):
-    """Times steps from the second, when no batch read ahead of the start is left, and stops after a few seconds."""
+    """Times each step but the first, whose batch was prefetched, and stops `fit` after a few seconds."""
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.marks: list[float] = []
+        self.timestamps: list[float] = []
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self.marks += [time.perf_counter()] * (batch > 0)
-        self.model.stop_training = len(self.marks) > 2 and self.marks[-1] - self.marks[0] > SECONDS
+        if batch > 0:
+            self.timestamps.append(time.perf_counter())
+        self.model.stop_training = len(self.timestamps) > 2 and self.timestamps[-1] - self.timestamps[0] > SECONDS
 
 
 def fit_rates(model: keras.Model, batches: Batches) -> list[float]:
@@ -48,13 +50,13 @@ def fit_rates(model: keras.Model, batches: Batches) -> list[float]:
     rates: tuple[list[float], ...] = ([], [])
     for _, (source, found) in itertools.product(range(ROUNDS), zip(sources, rates, strict=True)):
         model.fit(source, steps_per_epoch=10_000, callbacks=[watch := Stopwatch()], shuffle=False, verbose=0)
-        found.append(batches.batch_size * (len(watch.marks) - 1) / (watch.marks[-1] - watch.marks[0]))
+        found.append(batches.batch_size * (len(watch.timestamps) - 1) / (watch.timestamps[-1] - watch.timestamps[0]))
     return [statistics.median(found) for found in rates]
 
 
 def pipeline_rate(batches: Batches) -> float:
-    marks = [time.perf_counter() for _ in batches.as_tf_dataset(start=0).take(PIPELINE_STEPS + 1)]
-    return batches.batch_size * PIPELINE_STEPS / (marks[-1] - marks[0])
+    timestamps = [time.perf_counter() for _ in batches.as_tf_dataset(start=0).take(PIPELINE_STEPS + 1)]
+    return batches.batch_size * PIPELINE_STEPS / (timestamps[-1] - timestamps[0])
 
 
 def first_shard(records: Records) -> Records:
@@ -78,20 +80,27 @@ def main() -> None:
     records, policy = arguments.records, msf.use_mixed_precision()
     # As `msf train` does.
     allocator.keep_freed_memory()
-    print(f"TensorFlow, {policy}. Frames a second: from records, from memory, their ratio, the pipeline alone")
+    print(f"TensorFlow, {policy}")
     for name in arguments.models:
         recipe = choose_recipe("quick", name, records.frame_size, has_gpu=False)
         model = compiled_model(recipe, records)
         with tempfile.TemporaryDirectory() as folder:
-            cached = isinstance(model, ViTNetwork) and msf.cache_features(model, first_shard(records), folder, views=1)
+            cached = msf.cache_features(model, first_shard(records), folder, views=1) if recipe.views else None
             batches, _ = recipe_batches(recipe, cached or records, recipe.batch_size)
             streamed, in_memory = fit_rates(model, batches)
-            figures = f"{streamed:.2f}, {in_memory:.2f}, {streamed / in_memory:.0%}, {pipeline_rate(batches):.0f}"
-        print(f"{name} at {recipe.size}, batch {recipe.batch_size}{', cached' * bool(cached)}: {figures}", flush=True)
+            results.print_row(
+                f"{name}, cached features" if cached else name,
+                size=str(recipe.size),
+                batch=recipe.batch_size,
+                from_records=round(streamed, 1),
+                from_memory=round(in_memory, 1),
+                ratio=round(100 * streamed / in_memory),
+                pipeline=round(pipeline_rate(batches)),
+            )
     if arguments.peer:
         command = [arguments.peer, Path(__file__).with_name("peer.py"), *map(str, (*PEER_SIZE, PEER_BATCH)), policy]
         rate = float(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split()[-1])
-        print(f"KerasHub's DeepLabV3+ ResNet-18 at {PEER_SIZE}, batch {PEER_BATCH}, from memory: {rate:.2f}")
+        results.print_row(f"{results.PEER}, RGB", size=str(PEER_SIZE), batch=PEER_BATCH, from_memory=round(rate, 1))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 import inspect
 import sys
+import tomllib
 
 import pytest
 
@@ -19,7 +20,8 @@ def test_each_ablation_changes_one_argument_from_its_default(network, small_reco
         assert arguments[argument].default != value, name
 
 
-def test_the_ablation_resumes_and_prints_its_table(small_records, tmp_path, monkeypatch, capsys):
+@pytest.mark.slow
+def test_the_ablation_resumes_and_prints_its_rows(small_records, tmp_path, monkeypatch, capsys):
     monkeypatch.setitem(models.NETWORKS, "tiny", Tiny)
     monkeypatch.setitem(recipes._TABLE, "cpu", [RECIPE])
     monkeypatch.setattr(ablation, "VARIANTS", {"tiny": {"no-dropout": {"dropout": 0}}})
@@ -32,10 +34,13 @@ def test_the_ablation_resumes_and_prints_its_table(small_records, tmp_path, monk
     assert ablate("--epochs", "2", "--only", "whole-0").out == ""
     printed = ablate("--epochs", "2", "--seeds", "2")
     assert printed.err.count("has already finished") == 1
-    rows = [[cell.strip(" `") for cell in line.split("|")[1:-1]] for line in printed.out.splitlines()[2:]]
-    scores = {name: 100 * history(tmp_path / "out" / name, "val_miou")[-1] for name, *_ in rows}
+    rows = tomllib.loads(printed.out)
+    scores = {name: 100 * history(tmp_path / "out" / name, "val_miou")[-1] for name in rows}
     assert list(scores) == ["whole-0", "whole-1", "no-dropout"]
     gain = scores["no-dropout"] - (scores["whole-0"] + scores["whole-1"]) / 2
-    assert rows[2][1:3] == [f"{scores['no-dropout']:.1f}", f"{gain:+.1f}"]
+    assert (rows["no-dropout"]["miou"], rows["no-dropout"]["change"]) == (
+        round(scores["no-dropout"], 1),
+        f"{gain:+.1f}",
+    )
     with pytest.raises(msf.InputError, match="epochs 2, not 3"):
         ablate("--epochs", "3", "--report")

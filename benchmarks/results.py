@@ -1,0 +1,49 @@
+"""Read and update results.toml, the one place where measured figures are kept."""
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+FILE = Path(__file__).with_name("results.toml")
+PEER = "DeepLabV3+ ResNet-18"
+Rows = Mapping[str, Mapping[str, Any]]
+_ROW = r'".*" = \{.*\}\n'
+
+
+def load() -> dict[str, Any]:
+    # Decimal keeps the digits as they were recorded, trailing zeros included.
+    return tomllib.loads(FILE.read_text(encoding="utf-8"), parse_float=Decimal)
+
+
+def print_row(name: str, **values: object) -> None:
+    """Print one row of a run in the file's format, so that a benchmark's output can be piped to publish.py."""
+    cells = ", ".join(f"{key} = {json.dumps(value)}" for key, value in values.items())
+    print(f"{json.dumps(name)} = {{ {cells} }}", flush=True)
+
+
+def record(run: str, output: str) -> None:
+    """Replace all the rows of a run with those in a benchmark's output."""
+    rows = "".join(re.findall(f"^{_ROW}", output, re.MULTILINE))
+    if not rows:
+        raise SystemExit(f"The input holds no rows, so {FILE.name} is unchanged.")
+    table = rf'^(\[runs\."?{re.escape(run)}"?\.rows\]\n)(?:{_ROW})*'
+    text, count = re.subn(table, lambda match: match[1] + rows, FILE.read_text(encoding="utf-8"), flags=re.MULTILINE)
+    if not count:
+        raise SystemExit(f"{FILE.name} has no run named {run}. It has: {', '.join(load()['runs'])}.")
+    FILE.write_text(text, encoding="utf-8")
+
+
+def fastest_peer(latencies: Rows) -> str:
+    """Return the name of the peer's fastest runtime in one run. Speed is compared with no other."""
+    return min((name for name in latencies if name.startswith(PEER)), key=lambda name: latencies[name]["p50_ms"])
+
+
+def speedups(latencies: Rows) -> dict[str, float]:
+    """Return how many times as fast as that runtime each model is, if it labelled frames of the same size."""
+    peer = latencies[fastest_peer(latencies)]
+    comparable = {name: row for name, row in latencies.items() if row.get("frame_size") == peer["frame_size"]}
+    return {name: float(peer["p50_ms"] / row["p50_ms"]) for name, row in comparable.items()}
