@@ -32,6 +32,7 @@ def execute(tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_layers_in_pictures(execute):
     printed = execute("layers_in_pictures")
     assert [float(error) < 1e-5 for error in re.findall(r"Largest error .*: (\S+)", printed)] == [True, True]
@@ -39,11 +40,13 @@ def test_layers_in_pictures(execute):
     assert "contourlet detail changes by 0%" in printed
 
 
+@pytest.mark.slow
 def test_train_with_fit(execute, tmp_path):
     execute("train_with_fit", "FRAMES, EPOCHS = 20, 1")
     assert keras_msf.load_model(tmp_path / "output/rooms.keras").optimizer.iterations == 2
 
 
+@pytest.mark.slow
 def test_fine_tune_a_preset(execute, tmp_path):
     hub_weights("facebook/dinov2-small")
     frames = keras_msf.render_rooms(tmp_path / "mine", 10, (64, 48))
