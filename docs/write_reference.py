@@ -1,99 +1,171 @@
-"""Write reference.md from the commands' help and the public names' docstrings.
+"""Write reference.md from the commands' help and the Google-style docstrings of the package's public names.
 
 python docs/write_reference.py
 """
 
 import inspect
+import re
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import keras
 import typer
 
 import keras_msf as msf
 from keras_msf.cli.main import app
-from keras_msf.models import SegmentationNetwork
-from keras_msf.runtime.point_cloud import PointCloud
-from keras_msf.runtime.segmenter import Result
-from keras_msf.training.feature_cache import FeatureCache
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """# Reference
 
-`make reference` writes this page from the code. [Commands](#commands) come first, then [Python](#python) and
-[layers](#layers). Sizes are (width, height). A mistake in the input is exit status 2 from a command, and
-`msf.InputError` in Python.
+Every command, function, class and layer. This page is generated from the source by `make reference`.
+
+- Sizes are (width, height), and array shapes are [batch, height, width, channels].
+- Invalid input ends a command with a short message and exit status 2. In Python it raises `msf.InputError`.
+- [Concepts](concepts.md) defines the terms, and says [what `MODEL` may be](concepts.md#what-model-may-be).
+- The examples assume `import keras_msf as msf`, `import numpy as np` and `import keras`. In them, `records` holds 12
+  rendered rooms at 64x48, prepared from the folder `rooms` into the folder `records`. `model` is a small RGB-D network
+  for their classes, and `rgb` (uint8) and `depth` (float32 metres) are one frame.
 """
-GROUPS = {
-    "Data": "prepare inspect render_rooms Records Augmentation Classes",
-    "Networks": "MSFNetFast MSFNetLarge MSFNet RTSegNet SegNet load_model adapt",
-    "Training": "use_mixed_precision cache_features SegmentationLoss MeanIoU MeanAccuracy PixelAccuracy Ranger "
-    "BudgetSchedule Run",
-    "Deployment": "evaluate export_model Segmenter newest point_cloud Intrinsics InputError",
+# Each section, and the packages whose public names it lists.
+SECTIONS = {
+    "Data": ("data", "reports"),
+    "Networks": ("models",),
+    "Training": ("training", "objectives"),
+    "Evaluation, export and inference": ("evaluation", "export", "runtime", "sources"),
+    "Common types": ("core",),
+    "Layers": ("layers",),
 }
-# What these calls return, and the members that users call.
-RETURNED = {"load_model": SegmentationNetwork, "cache_features": FeatureCache, "Segmenter": Result}
-RETURNED |= {"point_cloud": PointCloud}
-MEMBERS = {
-    "Records": "dataset batches frames with_val_in_train",
-    "Classes": "of",
-    "SegmentationNetwork": "clone folded",
-    "FeatureCache": "dataset batches",
-    "MeanIoU": "confusion_matrix",
-    "Run": "resume",
-    "Segmenter": "__call__ stream",
-    "Result": "overlay",
-    "PointCloud": "nearest save_ply",
-}
+_HEADING = re.compile(r"^(Args|Attributes|Returns|Yields|Raises|Examples?):\n((?:(?: .*)?\n)*)", re.MULTILINE)
+_TITLES = {"Args": "Arguments"}
 
 
-def command_section(name: str, command: Any) -> str:
-    arguments, rows = [], []
+def anchor(heading: str) -> str:
+    return re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+
+
+def prose(text: str) -> str:
+    """Escape what Markdown would take for a tag or for emphasis, outside code spans."""
+    return re.sub(r"(`+).*?\1|([<*])", lambda match: f"\\{match[2]}" if match[2] else match[0], text, flags=re.DOTALL)
+
+
+def command_entry(name: str, command: Any) -> str:
+    usage, rows = ["msf", name], []
     for parameter in command.params:
         is_option = parameter.opts[0].startswith("--")
-        spelt = parameter.opts[0] if is_option else parameter.metavar
-        arguments += [f"{spelt} ..." if is_option else spelt] * parameter.required
-        spelt += f" {parameter.metavar}" if is_option and parameter.metavar else ""
+        shown = parameter.opts[0] if is_option else parameter.metavar
+        if is_option and not parameter.is_flag:
+            shown += f" {parameter.metavar or parameter.name.split('_')[-1].upper()}"
+        if parameter.required:
+            usage.append(shown)
         has_default = not (parameter.required or parameter.default is None or parameter.default is False)
-        rows.append(f"| `{spelt}` | {parameter.help} | {f'`{parameter.default}`' if has_default else ''} |")
-    table = ["", "| | Meaning | Default |", "|---|---|---|", *rows] if rows else []
-    return "\n".join([f"### msf {name}", "", f"`{' '.join(['msf', name, *arguments])}`: {command.help}", *table, ""])
+        default = f" Default: `{parameter.default}`." if has_default else ""
+        rows.append(f"| `{shown}` | {prose(parameter.help)}{default} |".replace("\n", " "))
+    if not all(parameter.required for parameter in command.params):
+        usage.append("[OPTIONS]")
+    parts = [f"### msf {name}", prose(inspect.cleandoc(command.help)), f"```sh\n{' '.join(usage)}\n```"]
+    if rows:
+        parts.append("\n".join(["| Argument | Description |", "|---|---|", *rows]))
+    return "\n\n".join(parts)
 
 
-def call_of(name: str, target: Any) -> str:
-    if isinstance(target, property) or target is msf.InputError:
-        return name
+def _section(match: re.Match[str]) -> str:
+    kind, body = match[1], textwrap.dedent(match[2]).strip()
+    if kind.startswith("Example"):
+        body = f"```pycon\n{body}\n```"
+    elif kind in ("Returns", "Yields"):
+        body = prose(body)
+    else:
+        # An item starts at the margin, and its further lines are indented.
+        items = (" ".join(item.split()).partition(": ") for item in re.split(r"\n(?=\S)", body))
+        body = "\n".join(f"- `{name}`: {prose(description)}" for name, _, description in items)
+    return f"**{_TITLES.get(kind, kind)}**\n\n{body}\n\n"
+
+
+def markdown(docstring: str) -> str:
+    return _HEADING.sub(_section, inspect.cleandoc(docstring) + "\n").strip()
+
+
+def is_ours(target: Any) -> bool:
+    return getattr(target, "__module__", "").startswith("keras_msf.")
+
+
+def signature(name: str, target: Any) -> str:
+    """Return a call without annotations, or nothing if the arguments are all another library's."""
     function = target.__init__ if inspect.isclass(target) and not issubclass(target, tuple) else target
-    if function is keras.Layer.__init__:
-        return f"{name}()"
-    parameters = [p for p in inspect.signature(function).parameters.values() if p.name not in ("self", "kwargs")]
-    return f"{name}({', '.join(str(p.replace(annotation=p.empty)) for p in parameters)})"
+    if not is_ours(function):
+        return ""
+    arguments = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.name != "self":
+            text = str(parameter.replace(annotation=parameter.empty))
+            if inspect.isroutine(default := parameter.default):
+                text = f"{parameter.name}={default.__module__}.{default.__name__}"
+            arguments.append(text)
+    call = f"{name}({', '.join(arguments)})"
+    if len(call) > 100:
+        call = "\n".join([f"{name}(", *(f"    {argument}," for argument in arguments), ")"])
+    return f"```text\n{call}\n```"
+
+
+def methods(target: Any) -> dict[str, Any]:
+    """Return the methods and properties that a class documents for its users, which it does with a section."""
+    found = {}
+    for name in vars(target) if inspect.isclass(target) else ():
+        if name == "__call__" or not name.startswith("_"):
+            member = getattr(target, name)
+            is_method = inspect.isroutine(member) or isinstance(member, property)
+            if is_method and _HEADING.search(inspect.cleandoc(member.__doc__ or "") + "\n"):
+                found[name] = member
+    return found
+
+
+def returned_classes(target: Any) -> Iterator[type]:
+    """Yield our classes that a function or a class's methods return, and a class's documented base classes."""
+    for function in methods(target).values() if inspect.isclass(target) else [target]:
+        returned = getattr(function, "__annotations__", {}).get("return")
+        if isinstance(returned, str):
+            returned = getattr(sys.modules[function.__module__], returned, None)
+        if inspect.isclass(returned) and is_ours(returned):
+            yield returned
+    yield from (base for base in getattr(target, "__mro__", ())[1:] if is_ours(base) and methods(base))
+
+
+def public_names() -> dict[str, Any]:
+    """Return everything that the page lists, by the name under which it does."""
+    names = {f"msf.{name}": getattr(msf, name) for name in sorted(msf.__all__, key=str.lower) if name != "layers"}
+    for target in list(names.values()):
+        names |= {kind.__name__: kind for kind in returned_classes(target) if kind not in names.values()}
+    return names | {f"msf.layers.{name}": getattr(msf.layers, name) for name in sorted(msf.layers.__all__)}
 
 
 def python_entry(name: str, target: Any) -> str:
-    lines = [f"#### `{call_of(name, target)}`", "", inspect.cleandoc(target.__doc__), ""]
-    members = MEMBERS.get(target.__name__, "").split()
-    for member in members:
-        found = getattr(target, member)
-        lines.append(f"- `{call_of(f'.{member}', found)}`: {' '.join(found.__doc__.split())}")
-    return "\n".join(lines + [""] * bool(members))
+    # A class without the prefix is only returned, so its constructor is of no use to the reader.
+    parts = [f"### {name}", signature(name, target) if name.startswith("msf.") else "", markdown(target.__doc__)]
+    for member, method in methods(target).items():
+        call = f"{target.__name__}.{member}"
+        parts += [f"#### `{call}`", signature(call, method), markdown(method.__doc__)]
+    return "\n\n".join(filter(None, parts))
+
+
+def index_row(section: str, names: Iterable[str]) -> str:
+    links = (f"[`{name.rpartition('.')[2]}`](#{anchor(name)})" for name in names)
+    return f"| [{section}](#{anchor(section)}) | {', '.join(links)} |"
 
 
 def text() -> str:
-    parts = [INTRODUCTION, "## Commands\n"]
     commands = typer.main.get_command(app).commands  # type: ignore[attr-defined]
-    parts += [command_section(name, command) for name, command in commands.items()]
-    parts.append("## Python\n\nAfter `import keras_msf as msf`:\n")
-    for group, names in GROUPS.items():
-        parts.append(f"### {group}\n")
-        for name in names.split():
-            parts.append(python_entry(f"msf.{name}", getattr(msf, name)))
-            if returned := RETURNED.get(name):
-                entry = python_entry("", returned).partition("\n")[2]
-                parts.append(f"It gives a `{returned.__name__}`:\n{entry}")
-    parts.append("## Layers\n\nIn `msf.layers`. Each also takes the arguments of any Keras layer.\n")
-    parts += [python_entry(name, getattr(msf.layers, name)) for name in sorted(msf.layers.__all__)]
-    return "\n".join(parts)
+    entries = {"Commands": {f"msf {name}": command_entry(name, command) for name, command in commands.items()}}
+    entries |= {section: {} for section in SECTIONS}
+    section_of = {package: section for section, packages in SECTIONS.items() for package in packages}
+    for name, target in public_names().items():
+        entries[section_of[target.__module__.split(".")[1]]][name] = python_entry(name, target)
+    index = ["| Section | Contents |", "|---|---|", *(index_row(section, names) for section, names in entries.items())]
+    parts = [INTRODUCTION.strip(), "\n".join(index)]
+    for section, texts in entries.items():
+        parts += [f"## {section}", *texts.values()]
+    return "\n\n".join(parts) + "\n"
 
 
 if __name__ == "__main__":
