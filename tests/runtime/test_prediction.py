@@ -120,15 +120,13 @@ def test_a_camera_stops_at_max_frames_and_an_absent_one_is_named(camera, tmp_pat
         run(0, tmp_path)
 
 
-def test_confidence_and_a_legend_at_the_frames_size(tmp_path):
+def test_confidence_and_a_legend_beside_the_frame(tmp_path):
     rgb = photo(0, 120, 160)
     run(save(tmp_path / "a.b.png", rgb), tmp_path / "out", confidence=True)
     np.testing.assert_array_equal(Image.open(tmp_path / "out/confidence/a.b.png"), rgb[..., 1])
-    changed = (
-        np.asarray(Image.open(tmp_path / "out/overlays/a.b.png"))
-        != stand_in_segmenter(strongest_channel)(rgb).overlay()
-    ).any(-1)
-    assert (changed[:36, :20].mean() > 0.9, changed[40:].any()) == (True, False)
+    written = np.asarray(Image.open(tmp_path / "out/overlays/a.b.png"))
+    np.testing.assert_array_equal(written[:, :160], stand_in_segmenter(strongest_channel)(rgb).overlay())
+    assert written[:, 160:].max() > 200
 
 
 def test_real_frames_in_one_folder_pair_by_pattern(tmp_path):

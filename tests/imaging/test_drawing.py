@@ -1,0 +1,40 @@
+import numpy as np
+
+import keras_msf as msf
+from keras_msf.imaging.drawing import overlay, with_legend
+from tests.support import photo
+
+
+def swatches(labels, classes):
+    """Return the ids whose colours the legend shows, from the top."""
+    column = with_legend(photo(0, *labels.shape), labels, classes)[:, labels.shape[1] + 6]
+    return [classes.colours.index(rgb) for rgb in dict.fromkeys(map(tuple, column.tolist())) if rgb in classes.colours]
+
+
+def test_the_legend_covers_nothing_and_has_one_size_for_every_frame():
+    classes, picture = msf.Classes.of(["a", "b", "a much longer name"]), photo(0, 120, 160)
+    drawn = [with_legend(picture, np.full((120, 160), label, "uint8"), classes) for label in (0, 2, 255)]
+    assert len({frame.shape for frame in drawn}) == 1
+    for frame in drawn:
+        np.testing.assert_array_equal(frame[:, :160], picture)
+    # The longest name nearly fills the strip, and is not cut off.
+    text_columns = np.flatnonzero((drawn[1][:, 160:].min(-1) > 100).any(0))
+    assert 2 < drawn[1].shape[1] - 160 - text_columns[-1] < 12
+
+
+def test_the_legend_lists_the_largest_classes_that_fit_in_the_order_of_their_ids():
+    classes, labels = msf.Classes.of(20), np.full((40, 160), 7, "uint8")
+    labels[:, :30] = 2
+    assert swatches(labels, classes) == [2, 7]
+    labels[:, 30:35], labels[:, 35:50] = 0, 19
+    assert swatches(labels, classes) == [2, 7, 19]
+
+
+def test_a_tiny_picture_gets_no_legend():
+    np.testing.assert_array_equal(with_legend(photo(0), np.zeros((6, 8), "uint8"), msf.Classes.of(2)), photo(0))
+
+
+def test_overlay_blends_class_colours():
+    classes = msf.Classes(("a", "b"), ((200, 0, 0), (0, 0, 100)))
+    picture = overlay(np.full((1, 2, 3), 100, "uint8"), np.array([[0, 1]], "uint8"), classes)
+    assert picture.tolist() == [[[150, 50, 50], [50, 50, 100]]]
