@@ -15,6 +15,8 @@ MAX_PIXELS = 25_000_000
 
 
 class Size(NamedTuple):
+    """A size in pixels, width first."""
+
     width: int
     height: int
 
@@ -53,15 +55,25 @@ def resize_nearest(image: Array, size: Size) -> Array:
 
 
 def nearest_sources(present: int, length: int) -> Array:
-    """Return the cell that each pixel gets when a deployed model enlarges its labels. OpenCV breaks ties otherwise."""
+    """Return each output pixel's source index, as an export upsamples its labels. OpenCV rounds ties differently."""
     return ((2 * np.arange(length) + 1) * present // (2 * length)).astype(np.int32)
 
 
 @dataclass(frozen=True)
 class Frame:
-    """`rgb` is uint8 [H, W, 3], `depth` float32 metres with 0 for missing, `labels` uint8 ids.
+    """One frame of a dataset, as `Records.frames` yields it.
 
-    `instances` are Cityscapes' instance ids, where the dataset has them.
+    Attributes:
+        name: The file's stem, after any folders that tell frames apart.
+        rgb: uint8 [H, W, 3], red first.
+        depth: float32 metres [H, W] with 0 for missing, or None if the dataset has no depth.
+        labels: uint8 class ids [H, W]; 255 is void.
+        instances: Cityscapes' instance ids [H, W], or None if the dataset has none.
+
+    Example:
+        >>> frame = next(records.frames("test"))
+        >>> frame.name, frame.rgb.shape, frame.labels.shape
+        ('room0011', (48, 64, 3), (48, 64))
     """
 
     name: str
@@ -72,7 +84,7 @@ class Frame:
 
     @property
     def inputs(self) -> dict[str, Array]:
-        """What a network takes of this frame, without a batch axis."""
+        """The network's inputs, without a batch axis."""
         return {"rgb": self.rgb} | ({} if self.depth is None else {"depth": self.depth})
 
     def resized(self, size: Size) -> "Frame":

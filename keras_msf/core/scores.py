@@ -20,18 +20,18 @@ class Confusion:
         cells = truth[labelled].astype(np.intp) * len(self.counts) + predicted[labelled]
         self.counts += np.bincount(cells, minlength=self.counts.size).reshape(self.counts.shape)
 
-    def _hits_over(self, totals: Array) -> Array:
+    def _correct_over(self, totals: Array) -> Array:
         return np.divide(self.counts.diagonal(), totals, out=np.full(len(totals), np.nan), where=totals > 0)
 
     @property
     def class_iou(self) -> Array:
         """NaN for a class that is neither present nor predicted; the mean leaves those out."""
-        return self._hits_over(self.counts.sum(0) + self.counts.sum(1) - self.counts.diagonal())
+        return self._correct_over(self.counts.sum(0) + self.counts.sum(1) - self.counts.diagonal())
 
     @property
     def class_accuracy(self) -> Array:
         """NaN for a class that is not present."""
-        return self._hits_over(self.counts.sum(1))
+        return self._correct_over(self.counts.sum(1))
 
     @property
     def miou(self) -> float:

@@ -1,4 +1,4 @@
-"""Writing files so that a reader, or a crash, never meets half of one."""
+"""Writing files so that a reader, or a crash, never sees half of one."""
 
 import errno
 import json
@@ -20,7 +20,7 @@ _STAGING_PREFIX = ".msf-staging-"
 
 
 @contextmanager
-def _owning(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
     """Hold a staging folder's lock, and remove the folder afterwards. A free lock shows that its writer is dead."""
     lock = FileLock(f"{folder}.lock")
     lock.acquire(timeout=0)
@@ -37,15 +37,15 @@ def staging_folder(parent: Path) -> Iterator[Path]:
     """Yield a hidden scratch folder from which a rename into `parent` is atomic."""
     parent.mkdir(parents=True, exist_ok=True)
     folder = parent / f"{_STAGING_PREFIX}{uuid.uuid4().hex}"
-    with _owning(folder):
+    with _locked(folder):
         folder.mkdir()
         yield folder
 
 
 def remove_staging_folders(parent: Path) -> None:
-    """Remove what killed writers left, and nothing of a living one's."""
+    """Remove the staging folders of killed processes, and leave those of running ones."""
     for folder in filter(Path.is_dir, list(parent.glob(f"{_STAGING_PREFIX}*"))):
-        with suppress(Timeout, PermissionError), _owning(folder):
+        with suppress(Timeout, PermissionError), _locked(folder):
             pass
 
 
@@ -60,7 +60,7 @@ def writing(place: Path, then: str = "try again") -> Iterator[None]:
 
 
 def check_archive(path: Path) -> None:
-    """Raise `BadZipFile` unless every checksum holds. Keras reads weights without checking theirs."""
+    """Raise `BadZipFile` if any checksum is wrong. Keras reads weights without checking them."""
     with zipfile.ZipFile(path) as archive:
         if damaged := archive.testzip():
             raise zipfile.BadZipFile(f"{damaged} in it is damaged")
@@ -68,7 +68,7 @@ def check_archive(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
-    """Yield a temporary path that becomes `path` if the block succeeds. A `durable` file also outlasts a power cut."""
+    """Yield a temporary path that becomes `path` if the block succeeds. A `durable` file also survives a power cut."""
     with staging_folder(path.parent) as folder:
         yield folder / path.name
         if durable:
@@ -87,7 +87,7 @@ def write_json(path: Path, fields: dict[str, Any]) -> None:
 
 
 def read_json(path: Path, supported_version: int) -> dict[str, Any]:
-    """Read one of our own versioned descriptions."""
+    """Read one of our own JSON files, which have a `format_version`."""
     try:
         fields: dict[str, Any] = json.loads(path.read_bytes())
         check_format_version(fields, supported_version, path)
@@ -97,6 +97,7 @@ def read_json(path: Path, supported_version: int) -> dict[str, Any]:
 
 
 def is_our_page(path: Path) -> bool:
+    """Tell whether this is an HTML report that keras_msf wrote, which may therefore be replaced."""
     if not path.is_file():
         return False
     with path.open("rb") as file:

@@ -7,7 +7,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: object) -> str:
-    """Spell out what a terminal would obey, line breaks included."""
+    """Escape control characters, line breaks included, so that a terminal shows them and does not act on them."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 

@@ -19,7 +19,7 @@ _LIGHT = np.array([0.36, 0.8, -0.48])
 
 
 class _View:
-    """What each ray has met so far. Coordinates are metres from the camera: x right, y up, z ahead."""
+    """The nearest hit of each ray. Coordinates are metres from the camera: x right, y up, z ahead."""
 
     def __init__(self, size: Size, yaw: float, pitch: float) -> None:
         columns, rows = np.meshgrid(*(np.arange(side) + 0.5 - side / 2 for side in size))
@@ -76,7 +76,21 @@ def render_room(seed: int, size: Size) -> Frame:
 
 
 def render_rooms(out: str | os.PathLike[str], count: int = 240, size: tuple[int, int] = (160, 120)) -> Path:
-    """Write rooms to a new folder in the plain layout, with depth in millimetres. The last tenth is test."""
+    """Render a synthetic RGB-D dataset of rooms, in the plain layout, with depth in millimetres.
+
+    Args:
+        out: A folder that does not exist yet.
+        count: The number of frames. The last tenth of them is the test split.
+        size: Their (width, height).
+
+    Returns:
+        The folder, to give to `prepare` with `depth_unit="mm"`.
+
+    Example:
+        >>> folder = msf.render_rooms("more-rooms", count=10, size=(64, 48))
+        >>> sorted(path.name for path in folder.iterdir())
+        ['classes.txt', 'depth', 'labels', 'rgb', 'test.txt']
+    """
     folder = Path(out)
     if folder.exists():
         raise InputError(f"{folder} already exists. Choose a new folder.")

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import InputError, as_input_error, errors_at
 from keras_msf.core.frame import Array, Size
 
 # Pillow runs Ghostscript for EPS, and only recognises the others. It opens MPO as JPEG.
@@ -24,16 +24,16 @@ UNREADABLE_SUFFIXES = frozenset({
     ".heic", ".heif", ".hif", ".avif", ".jxl", ".exr", ".hdr", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf",
     ".rw2",
 }) - _SUFFIX_FORMATS.keys()  # fmt: skip
-"""Photos all the same, so each counts as a frame and is named when it fails."""
+"""Photos that Pillow cannot read. Each still counts as a frame, so that it is reported and not silently skipped."""
 IMAGE_SUFFIXES = UNREADABLE_SUFFIXES | _SUFFIX_FORMATS.keys()
 PLANE_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
-"""What masks and depth may be."""
+"""The suffixes of masks and depth."""
 _LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF")
 _DAMAGED = "Copy or export such files again, or move them away."
 # A 16-bit picture reaches a quarter of its range. Millimetres indoors and a 12-bit sensor's counts do not.
 MIN_WHITE_LEVEL = 64
 # By EXIF orientation. `ImageOps.exif_transpose` writes the tags out again, and fails on cameras' malformed ones.
-_TURNS = {
+_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -65,7 +65,7 @@ class Photo(NamedTuple):
     rotated: bool = False
     """Whether its EXIF tag rotated or mirrored it."""
     jpeg: bytes | None = None
-    """The file, where any JPEG decoder gets `rgb` from it."""
+    """The file's bytes, if it is a JPEG that any decoder turns into `rgb`."""
 
 
 class Mask(NamedTuple):
@@ -77,30 +77,32 @@ class Mask(NamedTuple):
 class _DecodedImage(NamedTuple):
     image: Image.Image
     rotated: bool
-    halved: bool
+    was_16_bit: bool
     """Whether Pillow kept only the high byte of 16-bit colour."""
     lossy: bool
 
 
 def _load(file: Encoded) -> _DecodedImage:
-    # Of a camera's raw file, Pillow would read the small preview.
+    # Pillow would read only the small preview in a camera's raw file.
     if isinstance(file, Path) and file.suffix.lower() in UNREADABLE_SUFFIXES:
         remedy = "Convert photos to JPEG or PNG, and float depth to TIFF or NPY."
         raise InputError(f"{file} is {file.suffix[1:].upper()}, which Pillow cannot read.", remedy)
+    failures = (OSError, SyntaxError, ValueError, TypeError, RuntimeError, IndexError, struct.error)
     try:
-        with Image.open(file if isinstance(file, Path) else io.BytesIO(file.content), formats=_FORMATS) as image:
+        with (
+            errors_at(file),
+            as_input_error(failures, f"{file} cannot be read as an image", _DAMAGED),
+            Image.open(file if isinstance(file, Path) else io.BytesIO(file.content), formats=_FORMATS) as image,
+        ):
             Size(*image.size).within_limit()
-            halved = image.mode in ("RGB", "RGBA") and image.format != "BMP" and ";16" in str(image.tile[:1])
+            was_16_bit = image.mode in ("RGB", "RGBA") and image.format != "BMP" and ";16" in str(image.tile[:1])
             image.load()
-            turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+            transpose = _TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
             lossy = image.format in _LOSSY_FORMATS or "jpeg" in str(image.info.get("compression"))
-            return _DecodedImage(image if turn is None else image.transpose(turn), turn is not None, halved, lossy)
-    except InputError as error:
-        raise error.at(file) from error
+            upright = image if transpose is None else image.transpose(transpose)
+            return _DecodedImage(upright, transpose is not None, was_16_bit, lossy)
     except Image.DecompressionBombError as error:
         raise Size.too_large(str(file)) from error
-    except (OSError, SyntaxError, ValueError, TypeError, RuntimeError, IndexError, struct.error) as error:
-        raise InputError(f"{file} cannot be read as an image: {error}.", _DAMAGED) from error
 
 
 def _is_array(file: Encoded) -> bool:
@@ -108,30 +110,26 @@ def _is_array(file: Encoded) -> bool:
 
 
 def _load_array(path: Encoded) -> Array:
-    try:
-        # Mapping reads the header alone, and never unpickles.
+    with as_input_error((OSError, ValueError), f"{path} cannot be read as an array of numbers", _DAMAGED):
+        # Memory-mapping reads the header alone, and never unpickles.
         mapped = np.lib.format.open_memmap(str(path), mode="r")
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as an array of numbers: {error}.", _DAMAGED) from error
     plane = mapped.squeeze() if mapped.ndim > 2 else mapped
     if plane.ndim != 2 or not plane.size or plane.dtype.kind not in "fiub":
         raise InputError(f"{path} holds {plane.dtype} {list(mapped.shape)}.", "Save one [height, width] array a frame.")
-    try:
+    with errors_at(path):
         Size.of(plane).within_limit()
-    except InputError as error:
-        raise error.at(path) from error
     return np.array(plane, plane.dtype.newbyteorder("="), order="C")
 
 
 def read_photo(file: Encoded, keep_jpeg: bool = True) -> Photo:
-    image, rotated, halved, _ = _load(file)
-    deep_grey = image.mode.startswith("I;16")
-    if deep_grey:
+    image, rotated, was_16_bit, _ = _load(file)
+    is_16_bit_grey = image.mode.startswith("I;16")
+    if is_16_bit_grey:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     rgb = np.asarray(image.convert("RGB"))
-    # A depth map's invalid pixels are white.
-    brightest = rgb.max(initial=0, where=rgb < 255) if deep_grey else rgb.max() if halved else 0
-    if image.mode in ("I", "F") or 0 < brightest < MIN_WHITE_LEVEL:
+    # White does not count in grey, because it marks a depth map's invalid pixels.
+    is_dark = (is_16_bit_grey or was_16_bit) and 0 < rgb.max(initial=0, where=was_16_bit or rgb < 255) < MIN_WHITE_LEVEL
+    if is_dark or image.mode in ("I", "F"):
         raise InputError(
             f"{file} has more than 8 bits and no clear white level, like a depth map or a sensor's raw counts.",
             "Give the colour images, as 8 bits or scaled to the whole of 16.",
@@ -163,12 +161,10 @@ def read_mask(file: Encoded) -> Mask:
     if _is_array(file):
         values = _load_array(file)
     else:
-        image, _, halved, lossy = _load(file)
+        image, _, was_16_bit, lossy = _load(file)
         if lossy:
-            raise InputError(
-                f"{file} is JPEG, WebP or AVIF, whose compression alters ids.", "Export the masks again as PNG."
-            )
-        if halved or image.mode in ("CMYK", "LAB", "YCbCr"):
+            raise InputError(f"{file} is JPEG, WebP or AVIF, whose compression alters ids.", "Export masks as PNG.")
+        if was_16_bit or image.mode in ("CMYK", "LAB", "YCbCr"):
             raise InputError(f"{file} is neither grey nor 8-bit RGB.", "Save masks as grey, palette or 8-bit RGB PNG.")
         values = _without_alpha(file, image) if image.mode in ("RGBA", "LA", "PA") else np.asarray(image)
         if image.mode == "P":
@@ -189,7 +185,7 @@ def read_plane(file: Encoded) -> Array:
     return _load_array(file) if _is_array(file) else np.asarray(_load(file).image)
 
 
-def _is_widened(depth: Array) -> bool:
+def _was_8_bit(depth: Array) -> bool:
     """Tell whether these are an 8-bit picture's values, as floats or stretched to 16 bits."""
     sample = depth[::16]
     if depth.dtype.kind == "f":
@@ -202,7 +198,7 @@ def _is_widened(depth: Array) -> bool:
 def read_depth(file: Encoded) -> Array:
     """Return depth in the file's own unit."""
     depth = read_plane(file)
-    if depth.ndim != 2 or depth.dtype.itemsize == 1 or _is_widened(depth):
+    if depth.ndim != 2 or depth.dtype.itemsize == 1 or _was_8_bit(depth):
         raise InputError(
             f"{file} is 8-bit or coloured, or was made from such a picture, so its distances are lost.",
             "Use the sensor's 16-bit or float depth, or leave depth out.",

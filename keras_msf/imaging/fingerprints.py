@@ -24,32 +24,31 @@ _DESATURATE = 0.4 * np.eye(3) + 0.6 * np.array([[0.299], [0.587], [0.114]])
 _STORED = np.dtype("<i2")
 
 
-def _small(rgb: Array) -> Array:
-    return np.asarray(
-        Image.fromarray(np.ascontiguousarray(rgb)).resize((64, 48), Image.Resampling.BILINEAR), np.float32
-    )
+def _thumbnail(rgb: Array) -> Array:
+    image = Image.fromarray(np.ascontiguousarray(rgb))
+    return np.asarray(image.resize((64, 48), Image.Resampling.BILINEAR), np.float32)
 
 
 def _project(small: Array, pixels: int) -> Array:
-    # In levels of 255. The fewer pixels a cell averages, the more of JPEG's error remains.
+    # In grey levels. The fewer pixels that a thumbnail's pixel averages, the more of JPEG's error remains.
     levels = min(0.4 + 450 / math.sqrt(pixels), 6.0)
     tolerance = levels * _STEPS_PER_LEVEL * math.sqrt(_PROJECTIONS)
     return np.rint([*_MATRIX @ cv2.transform(small, _DESATURATE).ravel(), tolerance]).astype(_STORED)
 
 
 def fingerprint(rgb: Array) -> Array:
-    return _project(_small(rgb), rgb[..., 0].size)
+    return _project(_thumbnail(rgb), rgb[..., 0].size)
 
 
 def with_mirrored(rgb: Array) -> Array:
     """Return the fingerprints of a frame and of its mirror image."""
-    small = _small(rgb)
-    return stack(_project(way, rgb[..., 0].size) for way in (small, cv2.flip(small, 1)))
+    small = _thumbnail(rgb)
+    return stack(_project(view, rgb[..., 0].size) for view in (small, cv2.flip(small, 1)))
 
 
 def with_thumbnail(rgb: Array) -> tuple[Array, Array]:
     """Return a frame's fingerprint, and 32x24 float32 colours that are alike from any resolution."""
-    small = _small(rgb)
+    small = _thumbnail(rgb)
     return _project(small, rgb[..., 0].size), cv2.blur(small, (3, 3)).reshape(24, 2, 32, 2, 3).mean((1, 3))
 
 
@@ -70,7 +69,7 @@ def from_text(text: str | bytes) -> Array:
 
 
 def are_copies(first: Array, second: Array) -> Array:
-    """Compare each of the first with each of the second."""
+    """Return a matrix that says which of the first frames are copies of which of the second."""
     ours, theirs = first[:, :-1].astype(np.float64), second[:, :-1].astype(np.float64)
     squares = (ours**2).sum(1)[:, None] + (theirs**2).sum(1) - 2 * ours @ theirs.T
     return squares <= np.maximum(first[:, -1:], second[:, -1]).astype(np.float64) ** 2
@@ -80,7 +79,7 @@ def among(fingerprints: Array, known: Array) -> Array:
     """Tell for each frame whether it is a copy of a known one."""
     if not (len(known) and len(fingerprints)):
         return np.zeros(len(fingerprints), bool)
-    # Not at the top, because a robot has no SciPy.
+    # Imported here, because a robot has no SciPy.
     from scipy.spatial import KDTree
 
     distances, nearest = KDTree(known[:, :-1]).query(fingerprints[:, :-1])

@@ -1,4 +1,4 @@
-"""Finding files by name, whatever their letter case, and past what operating systems leave among them."""
+"""Finding files by name, in any letter case, skipping hidden and system files."""
 
 import os
 import re
@@ -14,7 +14,7 @@ _SYSTEM_NAMES = frozenset({"__macosx", "@eadir", "$recycle.bin", "system volume 
 
 
 def frame_name(stem: str) -> str:
-    """Return the name that pairs files. macOS and other systems spell accents differently."""
+    """Return the name that pairs files. macOS and other systems encode accents differently."""
     return unicodedata.normalize("NFC", stem)
 
 
@@ -24,7 +24,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 
 def entries(folder: Path) -> list[Path]:
-    """Return what a folder visibly holds, in natural order."""
+    """Return a folder's entries without hidden and system ones, in natural order."""
     names = (path.name for path in folder.iterdir())
     visible = (name for name in names if not name.startswith(".") and name.lower() not in _SYSTEM_NAMES)
     return [folder / name for name in sorted(visible, key=natural_order)]
@@ -54,13 +54,14 @@ def folder_in(folder: Path, *names: str) -> Path | None:
     return next((found for name in names if (found := child(folder, name)) and found.is_dir()), None)
 
 
-def walk(folder: Path, levels: int = ALL_LEVELS) -> Iterator[Path]:
-    """Yield the visible files of a folder and of `levels` levels of folders below it."""
+def walk(folder: Path, suffixes: Collection[str], levels: int = ALL_LEVELS) -> Iterator[Path]:
+    """Yield the files with these suffixes in a folder, and in `levels` levels of folders below it."""
     for path in entries(folder):
         if not path.is_dir():
-            yield path
+            if path.suffix.lower() in suffixes:
+                yield path
         elif levels and not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
-            yield from walk(path, levels - 1)
+            yield from walk(path, suffixes, levels - 1)
 
 
 def by_name(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
@@ -72,16 +73,16 @@ def by_name(named: Iterable[tuple[str, Path]]) -> dict[str, Path]:
     pairs = [
         (name, path) for name, path in pairs if name not in readable or path.suffix.lower() not in UNREADABLE_SUFFIXES
     ]
-    twins = [f"{first} and {path}" for name, path in pairs if (first := files.setdefault(name, path)) != path]
-    refuse_all("These name the same frame. Remove or rename one of each pair:", twins)
+    duplicates = [f"{first} and {path}" for name, path in pairs if (first := files.setdefault(name, path)) != path]
+    refuse_all("These name the same frame. Remove or rename one of each pair:", duplicates)
     return files
 
 
 def images_by_name(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES, nested: bool = False) -> dict[str, Path]:
-    """Return a folder's images by stem. Those of folders within it, if `nested`, are named `folder/stem`."""
+    """Return a folder's images by stem. With `nested`, those in its subfolders too, as `folder/stem`."""
     if not folder.is_dir():
         raise InputError(f"The folder {folder} does not exist.")
-    paths = (path for path in walk(folder, ALL_LEVELS if nested else 0) if path.suffix.lower() in suffixes)
+    paths = walk(folder, suffixes, ALL_LEVELS if nested else 0)
     images = by_name((relative_name(path.with_suffix(""), folder), path) for path in paths)
     if not images:
         raise InputError(f"{folder} holds no images, such as PNG or JPEG.")

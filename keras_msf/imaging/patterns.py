@@ -1,4 +1,4 @@
-"""Finding a dataset's files by patterns such as `scenes/*/color/*.png`. What the stars stand for names the frame."""
+"""Finding a dataset's files by patterns such as `scenes/*/color/*.png`. What the stars match names the frame."""
 
 import os
 import re
@@ -27,7 +27,7 @@ class Pattern:
         stem = rest.removesuffix(suffix) if suffix.lower() in self._suffixes or suffix == ".*" else rest
         self._levels = rest.count("/") if rest else ALL_LEVELS
         self._stem = re.compile("([^/]+)".join(map(re.escape, stem.split("*"))) if rest else "(.+)", re.IGNORECASE)
-        self.exactness = (len(str(self.folder.absolute())) + len(stem.replace("*", "")), -len(self._suffixes))
+        self.specificity = (len(str(self.folder.absolute())) + len(stem.replace("*", "")), -len(self._suffixes))
 
     def __str__(self) -> str:
         return self.text
@@ -36,20 +36,16 @@ class Pattern:
         """Return each file with its frame's name."""
         if not self.folder.is_dir():
             raise InputError(f"The folder {self.folder} does not exist.")
-        paths = walk(self.folder, self._levels)
-        stems = (
-            (path, relative_name(path.with_suffix(""), self.folder))
-            for path in paths
-            if path.suffix.lower() in self._suffixes
-        )
+        paths = walk(self.folder, self._suffixes, self._levels)
+        stems = ((path, relative_name(path.with_suffix(""), self.folder)) for path in paths)
         return {path: "/".join(match.groups()) for path, stem in stems if (match := self._stem.fullmatch(stem))}
 
 
 def find_files(patterns: Mapping[str, Pattern]) -> dict[str, dict[str, Path]]:
-    """Return each pattern's files by frame name. A file that fits several belongs to the most exact."""
+    """Return each pattern's files by frame name. A file that matches several goes to the most specific."""
     found = {}
     taken: set[Path] = set()
-    for key, pattern in sorted(patterns.items(), key=lambda item: item[1].exactness, reverse=True):
+    for key, pattern in sorted(patterns.items(), key=lambda item: item[1].specificity, reverse=True):
         own = {path: name for path, name in pattern.matches().items() if path not in taken}
         if not own:
             raise InputError(f"`{key}: {pattern}` fits no image of its own in {pattern.folder}.")

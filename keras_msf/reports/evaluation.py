@@ -1,4 +1,4 @@
-"""`msf evaluate --report`: scores by class, the confusion matrix and the worst frames."""
+"""The evaluation report: scores by class, the confusion matrix and the worst frames."""
 
 from pathlib import Path
 from typing import Any
@@ -58,7 +58,7 @@ class EvaluationReport:
             classes=self._records.classes,
             scores=scores,
             counts=counts.tolist(),
-            shares=(counts / counts.sum(1, keepdims=True).clip(1)).tolist(),
+            fractions=(counts / counts.sum(1, keepdims=True).clip(1)).tolist(),
             mistakes=[cell for cell in largest if errors[cell]],
             examples=[self._example(*entry) for entry in self._worst],
         )

@@ -19,7 +19,7 @@ from keras_msf.reports.statistics import DEPTH_EDGES, SplitStatistics
 _SPREAD_FRAMES = 4
 _MAX_FRAMES_FOR_CLASSES = 24
 # Less than this cannot be seen in a small picture.
-_VISIBLE_SHARE = 0.005
+_MIN_VISIBLE_FRACTION = 0.005
 _STEPS_PER_BAR = 5
 _TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500)
 
@@ -34,19 +34,31 @@ def _example(frame: Frame, split: str, classes: Classes) -> dict[str, Any]:
 
 
 def _depth_chart(histogram: Array) -> dict[str, Any] | None:
-    """Return bar heights and ticks, as shares of a chart with a logarithmic axis."""
+    """Return bar heights and ticks, as fractions of a chart with a logarithmic axis."""
     bars = histogram.reshape(-1, _STEPS_PER_BAR).sum(1)
     if not bars.any():
         return None
     first, last = np.flatnonzero(bars)[[0, -1]]
     low, high = np.log(DEPTH_EDGES[[first * _STEPS_PER_BAR, (last + 1) * _STEPS_PER_BAR]])
-    places = {tick: float((np.log(tick) - low) / (high - low)) for tick in _TICKS}
-    ticks = {tick: place for tick, place in places.items() if 0 <= place <= 1}
+    positions = {tick: float((np.log(tick) - low) / (high - low)) for tick in _TICKS}
+    ticks = {tick: position for tick, position in positions.items() if 0 <= position <= 1}
     return {"bars": (bars[first : last + 1] / bars.max()).tolist(), "ticks": ticks}
 
 
 def inspect(records: Records, out: str | os.PathLike[str] | None = None) -> Path:
-    """Read every frame and write the page, by default into the records' folder. Return its path."""
+    """Write one HTML page about the records: overlays, class balance, depth range and holes. It reads every frame.
+
+    Args:
+        records: The records to show.
+        out: The HTML file. By default, inspect.html in the records' folder.
+
+    Returns:
+        The page's path.
+
+    Example:
+        >>> msf.inspect(records).name
+        'inspect.html'
+    """
     path = Path(out) if out else records.folder / PAGE_NAME
     page.check_writable(path)
     splits = {split: SplitStatistics() for split in records.splits}
@@ -54,7 +66,7 @@ def inspect(records: Records, out: str | os.PathLike[str] | None = None) -> Path
     for split, total in records.splits.items():
         spread = set(np.linspace(0, total - 1, _SPREAD_FRAMES).round().tolist())
         for index, frame in enumerate(progress.track(records.frames(split), f"Reading {split}", total)):
-            visible = splits[split].add(frame)[:VOID] >= _VISIBLE_SHARE * frame.labels.size
+            visible = splits[split].add(frame)[:VOID] >= _MIN_VISIBLE_FRACTION * frame.labels.size
             if index in spread or ((visible & unshown).any() and extra < _MAX_FRAMES_FOR_CLASSES):
                 examples.append(_example(frame, split, records.classes))
                 extra += index not in spread

@@ -18,14 +18,14 @@ from keras_msf.imaging.encoding import encode_jpeg
 _LONGEST_SIDE = 480
 
 
-def _percent(share: float | None) -> str:
-    if share is None:
+def _percent(fraction: float | None) -> str:
+    if fraction is None:
         return "\N{EN DASH}"
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:.1%}"
+    return "<0.1%" if 0 < fraction < 0.0005 else f"{fraction:.1%}"
 
 
 def check_writable(path: Path) -> None:
-    """Fail before the long work, not after it."""
+    """Refuse a path that cannot be written before the work is done, not after it."""
     if path.exists() and not storage.is_our_page(path):
         raise InputError(f"{path} already exists, and is not a page that msf wrote. Choose another name.")
     storage.remove_staging_folders(path.parent)

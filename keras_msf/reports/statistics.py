@@ -40,18 +40,18 @@ class SplitStatistics:
         return histogram
 
     @property
-    def void_share(self) -> float:
+    def void_fraction(self) -> float:
         return float(self.pixels[VOID] / self.pixels.sum())
 
     @property
-    def hole_share(self) -> float:
+    def hole_fraction(self) -> float:
         return float(self.holes / self.pixels.sum())
 
-    def class_share(self, class_id: int) -> float:
+    def class_fraction(self, class_id: int) -> float:
         """Of the labelled pixels."""
         return float(self.pixels[class_id] / max(1, self.pixels[:VOID].sum()))
 
-    def depth_quantile(self, share: float) -> float:
+    def depth_quantile(self, fraction: float) -> float:
         counted = self.depth_histogram.cumsum()
-        step = int(np.searchsorted(counted, share * counted[-1]))
+        step = int(np.searchsorted(counted, fraction * counted[-1]))
         return float(np.clip(np.sqrt(DEPTH_EDGES[step] * DEPTH_EDGES[step + 1]), self.nearest, self.farthest))

@@ -42,19 +42,17 @@ def open_stream(source: str, request: Request) -> Iterator[Stream]:
     if kind != "bag" and (request.rgb_topic or request.depth_topic):
         raise InputError(f"Topics belong to ROS bags, and {source} is not one.")
     if kind != "images" and request.depth:
-        raise InputError("--depth goes with images. A bag brings its own depth, and a video or camera has none.")
+        raise InputError("`depth=` goes with images. A bag brings its own depth, and a video or camera has none.")
     if not request.uses_depth and (request.depth or request.depth_topic not in (None, "none")):
-        raise InputError(
-            "This model uses colour alone, and would ignore the depth. Leave out --depth and --depth-topic."
-        )
+        raise InputError("This model uses colour alone, and would ignore depth. Leave out `depth=` and `depth_topic=`.")
     if kind == "bag":
-        # Loading the message types takes a moment that other sources need not spend.
+        # rosbags is slow to import, and other sources do not need it.
         from keras_msf.sources.ros.bags.frames import open_bag
 
         with open_bag(Path(source), request) as stream:
             yield stream
     elif request.needs_depth and not request.depth:
-        raise InputError("This model was trained with depth. Give images with --depth, or a ROS bag that has it.")
+        raise InputError("This model was trained with depth. Give images with `depth=`, or a ROS bag that has it.")
     elif kind == "images":
         yield images.find_images(source, request)
     else:

@@ -1,4 +1,4 @@
-"""Frames from image files: one, a folder of them, or those that fit a pattern."""
+"""Frames from image files: one, a folder of them, or those that match a pattern."""
 
 from collections.abc import Collection
 from functools import partial
@@ -14,7 +14,7 @@ from keras_msf.imaging.folders import by_name, entries, frame_name, images_by_na
 from keras_msf.imaging.patterns import Pattern
 from keras_msf.sources.stream import LazyFrame, Request, Stream
 
-_NOTES = (".txt", ".md", ".json", ".xml", ".yaml", ".csv", ".xmp", ".aae", ".db", ".ini")
+_SIDECAR_SUFFIXES = (".txt", ".md", ".json", ".xml", ".yaml", ".csv", ".xmp", ".aae", ".db", ".ini")
 
 
 def _files(source: str, suffixes: Collection[str], taken: Collection[Path] = ()) -> dict[str, Path]:
@@ -44,17 +44,17 @@ def _read(image: Path, depth: Path | None, to_metres: DepthConverter) -> tuple[A
 def find_images(source: str, request: Request) -> Stream:
     """Pair each image with its depth: two files directly, and otherwise by name."""
     depths = _files(request.depth, PLANE_SUFFIXES) if request.depth else {}
-    # `run/*.png` also fits the files of `run/*_depth.png`.
+    # `run/*.png` also matches the files of `run/*_depth.png`.
     images = _files(source, IMAGE_SUFFIXES, set(depths.values()) if request.depth != source else ())
     if Path(source).is_dir():
         used = {*images.values(), *depths.values()}
-        others = [path.name for path in entries(Path(source)) if path not in used and path.suffix.lower() not in _NOTES]
+        others = [p.name for p in entries(Path(source)) if p not in used and p.suffix.lower() not in _SIDECAR_SUFFIXES]
         warn_about(f"files or folders in {source} are not read as images", others)
     if request.depth and Path(source).is_file() and Path(request.depth).is_file():
         depths = dict.fromkeys(images, Path(request.depth))
     elif request.depth:
-        lonely = [str(image) for name, image in images.items() if depths.get(name, image) == image]
-        refuse_all(f"{request.depth} has no depth of the same name for:", lonely)
+        unpaired = [str(image) for name, image in images.items() if depths.get(name, image) == image]
+        refuse_all(f"{request.depth} has no depth of the same name for:", unpaired)
     # A pattern may find one stem in several folders.
     repeats = len({image.stem for image in images.values()}) < len(images)
     names = by_name((name.replace("/", "_") if repeats else image.stem, image) for name, image in images.items())

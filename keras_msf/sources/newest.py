@@ -9,7 +9,18 @@ _MAX_WAIT_SECONDS = 5
 
 
 def newest(frames: Iterable[Item]) -> Generator[Item, None, None]:
-    """Read `frames` in a thread of its own, and yield the latest each time. No frame comes twice."""
+    """Read a live source in a background thread, and drop the frames that arrive while the caller is busy.
+
+    Args:
+        frames: Any iterable, such as a generator of a camera's frames. Its errors are raised to the caller.
+
+    Returns:
+        A generator of the newest frame each time, which waits rather than repeat one. Closing it stops the reading.
+
+    Example:
+        >>> list(msf.newest(range(100)))[-1]
+        99
+    """
     changed, stopping = threading.Condition(), threading.Event()
     latest: list[Item] = []
     ended: list[BaseException | None] = []

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keras_msf.core.frame import Array
+from keras_msf.core.model_info import DepthUse
 
 DEFAULT_FPS = 10.0
 
 
 class LazyFrame(NamedTuple):
-    """`read` returns colour, red first, and depth in metres or None. A fault in it spoils no other shot."""
+    """`read` returns colour, red first, and depth in metres or None. An error in it affects no other frame."""
 
     name: str
     read: Callable[[], tuple[Array, Array | None]]
@@ -26,16 +27,16 @@ class Stream:
     length: int | None = None
     fps: float = DEFAULT_FPS
     files: Mapping[str, Path] = field(default_factory=dict)
-    """By shot name, where each shot has a file of its own."""
+    """By frame name, where each frame has a file of its own."""
     endless: bool = False
     """Whether Ctrl-C is its ordinary end."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """`model_depth` is required, optional or unused."""
+    """How to read a source. The fields after `model_depth` are the options of the same names in `msf predict`."""
 
-    model_depth: str
+    model_depth: DepthUse
     _: KW_ONLY
     depth: str | None = None
     depth_unit: str | None = None
@@ -46,8 +47,8 @@ class Request:
 
     @property
     def uses_depth(self) -> bool:
-        return self.model_depth != "unused"
+        return self.model_depth != DepthUse.UNUSED
 
     @property
     def needs_depth(self) -> bool:
-        return self.model_depth == "required"
+        return self.model_depth == DepthUse.REQUIRED

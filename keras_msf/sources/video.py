@@ -23,11 +23,11 @@ SUFFIXES = frozenset({
 # OpenCV fails alike at a damaged frame and at the end.
 _MAX_FAILURES_IN_A_ROW = 100
 # Containers give their length only roughly.
-_MIN_SHARE_READ = 0.9
-_FASTEST_FPS = 1000
+_MIN_FRACTION_READ = 0.9
+_MAX_FPS = 1000
 
 
-def _red_first(bgr: Array) -> tuple[Array, None]:
+def _to_rgb(bgr: Array) -> tuple[Array, None]:
     return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB), None
 
 
@@ -39,7 +39,7 @@ def _opened(capture: cv2.VideoCapture, refusal: str) -> Iterator[float]:
             raise InputError(refusal)
         Size(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))).within_limit()
         fps = capture.get(cv2.CAP_PROP_FPS)
-        yield fps if 0 < fps < _FASTEST_FPS else DEFAULT_FPS
+        yield fps if 0 < fps < _MAX_FPS else DEFAULT_FPS
     finally:
         capture.release()
 
@@ -48,21 +48,19 @@ def _damaged() -> NoReturn:
     raise InputError("the frame is damaged.")
 
 
-def _file_shots(capture: cv2.VideoCapture, path: Path, length: int) -> Iterator[LazyFrame]:
+def _file_frames(capture: cv2.VideoCapture, path: Path, length: int) -> Iterator[LazyFrame]:
     done = 0
     for index in itertools.count():
         if (frame := capture.read()[1]) is not None:
             yield from (LazyFrame(f"{path.stem}_{lost:06d}", _damaged) for lost in range(done, index))
-            yield LazyFrame(f"{path.stem}_{index:06d}", partial(_red_first, frame))
+            yield LazyFrame(f"{path.stem}_{index:06d}", partial(_to_rgb, frame))
             done = index + 1
         elif index - done > _MAX_FAILURES_IN_A_ROW:
             break
     if not done:
         raise InputError(f"{path} has no frame that can be read.")
-    if done < _MIN_SHARE_READ * length:
-        logger.info(
-            f"{path} ended after {done:,} of the {length:,} frames that it announces. It was trimmed, or is cut short."
-        )
+    if done < _MIN_FRACTION_READ * length:
+        logger.warning(f"{path} ended after {done:,} of the {length:,} frames in its header. It may be truncated.")
 
 
 def opencv_path(path: Path) -> str:
@@ -79,23 +77,22 @@ def open_file(path: Path) -> Iterator[Stream]:
     with _opened(capture, f"{path} cannot be read as a video. It is damaged, or its codec is not supported.") as fps:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         length = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-        yield Stream(path.stem, str(path.resolve()), _file_shots(capture, path, length), length or None, fps)
+        yield Stream(path.stem, str(path.resolve()), _file_frames(capture, path, length), length or None, fps)
 
 
-def _camera_shots(capture: cv2.VideoCapture, index: int, name: str) -> Iterator[LazyFrame]:
+def _camera_frames(capture: cv2.VideoCapture, index: int, name: str) -> Iterator[LazyFrame]:
     for count in itertools.count():
         if (frame := capture.read()[1]) is None:
             raise InputError(f"Camera {index} stopped after {count:,} frames.", "Check its cable.")
-        yield LazyFrame(f"{name}_{count:06d}", partial(_red_first, frame))
+        yield LazyFrame(f"{name}_{count:06d}", partial(_to_rgb, frame))
 
 
 @contextmanager
 def open_camera(index: int) -> Iterator[Stream]:
     capture = cv2.VideoCapture(index)
-    with _opened(
-        capture, f"Camera {index} cannot be opened. Check that it is plugged in, free, and yours to use."
-    ) as fps:
-        # What a camera saw cannot be labelled again, so one recording must not replace another.
+    refusal = f"Camera {index} cannot be opened. Check that it is plugged in, not in use, and that you have permission."
+    with _opened(capture, refusal) as fps:
+        # A camera's frames cannot be read again, so one session's output must not replace another's.
         name = f"camera{index}_{time.strftime('%Y%m%d-%H%M%S')}"
-        with closing(newest(_camera_shots(capture, index, name))) as shots:
-            yield Stream(name, name, shots, fps=fps, endless=True)
+        with closing(newest(_camera_frames(capture, index, name))) as frames:
+            yield Stream(name, name, frames, fps=fps, endless=True)

@@ -56,7 +56,7 @@ def test_nonsense_depth_is_refused(values, message):
         stand_in_segmenter(lambda rgb, _: rgb[..., 0])(photo(0, 40, 56), tiled(values, "float32", 40, 56))
 
 
-def test_a_stated_unit_and_a_marker_for_holes_are_believed():
+def test_a_stated_unit_and_a_marker_for_holes_are_trusted():
     assert [to_metres(tiled([150], "float32"), unit)[0, 0] for unit in ("mm", "m")] == pytest.approx([0.15, 150])
     assert to_metres(tiled([-1, -1, 2], "float32", 40, 56), None)[0, :3].tolist() == [0, 0, 2]
 
@@ -76,3 +76,31 @@ def test_a_camera_that_has_given_metres_may_look_far_or_see_nothing(rooms, prepa
 def test_depth_with_invalid_pixels_is_not_taken_for_a_photo(tmp_path):
     with pytest.raises(msf.InputError, match="like a depth map"):
         decoding.read_rgb(save(tmp_path / "depth.png", tiled([1200, 65535], "uint16")))
+
+
+def test_depth_becomes_metres_with_zero_for_holes():
+    assert to_metres(np.array([[1500, 0]], "uint16"), "mm").tolist() == [[pytest.approx(1.5), 0]]
+    assert to_metres(np.array([[2, np.nan, np.inf, -np.inf]]), None).tolist() == [[2, 0, 0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "unit", "message"),
+    [
+        (1500, "uint16", None, "needs its unit"),
+        (1500, "float32", None, "mm is likely"),
+        (1.5, "float32", "mm", "m is likely"),
+        (20000, "uint16", "m", "tum is likely; l515 or d405 would also fit"),
+        (60000, "uint16", "m", "d405 is likely"),
+        (100, "uint8", "mm", "cannot hold distances"),
+        (1500, "uint16", "feet", "Unknown depth unit"),
+        (1500, "uint16", -1, "Unknown depth unit"),
+    ],
+)
+def test_implausible_depth_is_refused(value, dtype, unit, message):
+    with pytest.raises(msf.InputError, match=message):
+        to_metres(np.full((4, 4), value, dtype), unit)
+
+
+@pytest.mark.parametrize(("unit", "metres"), [("mm", 5), ("TUM", 1), ("d405", 0.5), ("L515", 1.25), ("0.002", 10)])
+def test_named_units(unit, metres):
+    assert to_metres(np.array([[5000]], "uint16"), unit).item() == pytest.approx(metres)

@@ -76,12 +76,12 @@ def test_float_depth_is_the_same_from_tiff_and_npy(depth, kind):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @given(st.sampled_from([".png", ".jpg", ".bmp", ".tiff", ".webp"]), st.floats(0, 1))
-def test_a_file_cut_short_is_refused_or_whole(suffix, share):
+def test_a_truncated_file_is_refused_or_read_exactly(suffix, fraction):
     whole = encoded(photo(0, 16, 16), suffix)
     try:
-        rgb = decoding.read_rgb(Embedded("the file", whole.content[: int(share * len(whole.content))]))
+        rgb = decoding.read_rgb(Embedded("the file", whole.content[: int(fraction * len(whole.content))]))
     except InputError:
-        assert share < 1
+        assert fraction < 1
     else:
         np.testing.assert_array_equal(rgb, decoding.read_rgb(whole))
 
@@ -138,3 +138,21 @@ def test_floats_are_ids_only_if_whole(tmp_path):
     np.save(tmp_path / "mask.npy", np.array([[0.0, 0.5]]))
     with pytest.raises(InputError, match="not ids"):
         decoding.read_mask(tmp_path / "mask.npy")
+
+
+def test_a_huge_image_is_refused_from_its_header(tmp_path):
+    Image.new("1", (6000, 5000)).save(tmp_path / "huge.png")
+    (tmp_path / "huge.png").write_bytes((tmp_path / "huge.png").read_bytes()[:100])
+    with pytest.raises(InputError, match="6000x5000 is over the limit"):
+        decoding.read_rgb(tmp_path / "huge.png")
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.jpg", {}), ("a.webp", {}), ("a.tif", {"compression": "jpeg"})])
+def test_lossy_masks_are_refused(name, options, tmp_path):
+    with pytest.raises(InputError, match="alters ids"):
+        decoding.read_mask(save(tmp_path / name, np.zeros((8, 8), "uint8"), **options))
+
+
+def test_depth_given_as_colour_is_refused(tmp_path):
+    with pytest.raises(InputError, match="like a depth map"):
+        decoding.read_rgb(save(tmp_path / "depth.png", np.full((4, 4), 9000, "uint16")))

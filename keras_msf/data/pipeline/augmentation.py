@@ -14,10 +14,21 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 
 @dataclass(frozen=True)
 class Augmentation:
-    """Zoom within `scale`, crop or pad, mirror, and change colours by up to the share `colour`.
+    """Random zoom, crop or padding, mirroring and colour changes for training frames.
 
-    A zoom is a change of lens, so depth keeps its values. The share `poor_light` of frames also
-    become dark, tinted and noisy.
+    RGB, depth and labels get the same geometry. A zoom is like a change of lens, so depth keeps its values.
+
+    Args:
+        scale: The range of the zoom. The frame is then cropped or padded, at a random position.
+        flip: Whether to mirror half of the frames.
+        colour: The largest change of brightness, contrast and saturation, as a fraction.
+        poor_light: The fraction of frames that also become dark, tinted and noisy.
+
+    Example:
+        >>> augmentation = msf.Augmentation(scale=(1.0, 1.5), flip=False)
+        >>> inputs, labels = records.batches("train", batch_size=2, augmentation=augmentation, seed=0)[0]
+        >>> labels.shape
+        (2, 48, 64)
     """
 
     scale: tuple[float, float] = (0.9, 1.4)
@@ -28,24 +39,21 @@ class Augmentation:
     def __call__(self, frame: Frame, size: Size, random: np.random.Generator) -> Frame:
         zoom = random.uniform(*self.scale)
         zoomed = frame.resized(Size(*(max(1, round(side * zoom)) for side in size)))
-        taken, placed = [], []
-        for have, want in zip(zoomed.labels.shape, size[::-1], strict=True):
-            offset, length = int(random.integers(abs(have - want) + 1)), min(have, want)
-            moved, fixed = slice(offset, offset + length), slice(length)
-            taken.append(moved if have > want else fixed)
-            placed.append(fixed if have > want else moved)
-        step = -1 if self.flip and random.random() < 0.5 else 1
+        (rows, canvas_rows), (columns, canvas_columns) = (
+            _random_window(have, want, random) for have, want in zip(zoomed.labels.shape, size[::-1], strict=True)
+        )
+        mirror = self.flip and random.random() < 0.5
 
-        def on_canvas(window: Array, padding: float) -> Array:
-            canvas = np.full((*size[::-1], *window.shape[2:]), padding, window.dtype)
-            canvas[tuple(placed)] = window
-            return canvas if step == 1 else cv2.flip(canvas, 1)
+        def on_canvas(crop: Array, padding: float) -> Array:
+            canvas = np.full((*size[::-1], *crop.shape[2:]), padding, crop.dtype)
+            canvas[canvas_rows, canvas_columns] = crop
+            return cv2.flip(canvas, 1) if mirror else canvas
 
-        rgb = self._recolour(zoomed.rgb[tuple(taken)], random)
+        rgb = self._recolour(zoomed.rgb[rows, columns], random)
         if random.random() < self.poor_light:
             rgb = _dim(rgb, random)
-        depth = None if zoomed.depth is None else on_canvas(zoomed.depth[tuple(taken)], 0)
-        return Frame(frame.name, on_canvas(rgb, _GREY), depth, on_canvas(zoomed.labels[tuple(taken)], VOID))
+        depth = None if zoomed.depth is None else on_canvas(zoomed.depth[rows, columns], 0)
+        return Frame(frame.name, on_canvas(rgb, _GREY), depth, on_canvas(zoomed.labels[rows, columns], VOID))
 
     def _recolour(self, rgb: Array, random: np.random.Generator) -> Array:
         brightness, contrast, saturation = random.uniform(1 - self.colour, 1 + self.colour, 3)
@@ -53,6 +61,13 @@ class Augmentation:
         mixing = (saturation * np.eye(3) + (1 - saturation) * _LUMA) * brightness * contrast
         offset = (1 - contrast) * brightness * np.mean(cv2.mean(rgb)[:3])
         return cv2.transform(rgb, np.column_stack([mixing, np.full(3, offset)]))
+
+
+def _random_window(have: int, want: int, random: np.random.Generator) -> tuple[slice, slice]:
+    """Return, along one axis, the part of the frame to keep and where on the canvas it goes."""
+    offset, length = int(random.integers(abs(have - want) + 1)), min(have, want)
+    shifted, whole = slice(offset, offset + length), slice(length)
+    return (shifted, whole) if have > want else (whole, shifted)
 
 
 def _dim(rgb: Array, random: np.random.Generator) -> Array:

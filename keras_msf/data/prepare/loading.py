@@ -1,4 +1,4 @@
-"""Reading one sample's files, and finding every fault that they show by themselves."""
+"""Reading one sample's files, and collecting every error in them."""
 
 from collections.abc import Callable
 
@@ -14,8 +14,8 @@ _FLOAT_STEP_METRES = 1e-4
 
 
 def _as_counts(depth: Array, unit: DepthUnit | None) -> Depth:
-    # The audit judges the frames together.
-    metres = to_metres(depth, unit, is_proven=True)
+    # The audit checks the depth unit over all frames together.
+    metres = to_metres(depth, unit, is_trusted=True)
     finest = _FLOAT_STEP_METRES if depth.dtype.kind == "f" or unit is None else metres_per_unit(unit)
     if depth.dtype == np.uint16:
         return Depth(depth * (metres > 0), finest, True)
@@ -23,7 +23,7 @@ def _as_counts(depth: Array, unit: DepthUnit | None) -> Depth:
     return Depth(np.rint(metres / scale).astype(np.uint16), scale, depth.dtype.kind != "f")
 
 
-def _misfit(origin: object, size: Size, sample: Sample, photo: Photo) -> InputError:
+def _size_mismatch(origin: object, size: Size, sample: Sample, photo: Photo) -> InputError:
     fault = f"{origin} is {size}, but {sample.rgb.origin} is {Size.of(photo.rgb)}"
     if photo.rotated and size[::-1] == Size.of(photo.rgb):
         remedy = (
@@ -35,8 +35,8 @@ def _misfit(origin: object, size: Size, sample: Sample, photo: Photo) -> InputEr
 
 
 def load(sample: Sample, depth_unit: DepthUnit | None) -> DecodedSample | list[InputError]:
-    """Return the frame, or its faults."""
-    faults: dict[str, InputError] = {}
+    """Return the frame, or its errors."""
+    errors: dict[str, InputError] = {}
 
     def attempt(origin: object, read: Callable[[], Content]) -> Content | None:
         try:
@@ -44,7 +44,7 @@ def load(sample: Sample, depth_unit: DepthUnit | None) -> DecodedSample | list[I
         except MissingUnitError:
             raise
         except InputError as error:
-            faults[str(error)] = error.at(origin)
+            errors[str(error)] = error.at(origin)
             return None
 
     photo = attempt(sample.rgb.origin, sample.rgb.read)
@@ -52,13 +52,13 @@ def load(sample: Sample, depth_unit: DepthUnit | None) -> DecodedSample | list[I
     def read_plane(part: Part[Array] | None) -> Array | None:
         plane = attempt(part.origin, part.read) if part else None
         if part and photo and plane is not None and Size.of(plane) != Size.of(photo.rgb):
-            faults[str(part.origin)] = _misfit(part.origin, Size.of(plane), sample, photo)
+            errors[str(part.origin)] = _size_mismatch(part.origin, Size.of(plane), sample, photo)
         return plane
 
     labels, stored_depth, instances = map(read_plane, (sample.labels, sample.depth, sample.instances))
     depth = None
     if sample.depth and stored_depth is not None:
         depth = attempt(sample.depth.origin, lambda: _as_counts(stored_depth, depth_unit))
-    if faults or photo is None:
-        return list(faults.values())
+    if errors or photo is None:
+        return list(errors.values())
     return DecodedSample(sample.name, photo, labels, depth, instances)

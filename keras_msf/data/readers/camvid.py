@@ -8,11 +8,12 @@ from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array
 from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from
 from keras_msf.data.readers.helpers.pairing import pair, photos, planes
+from keras_msf.data.readers.helpers.split_lists import group_by_split
 from keras_msf.data.readers.helpers.text_files import colour_table, make_classes, parse_colour, read_lines, read_text
-from keras_msf.data.sample import SPLITS, ReaderOptions, Sample, Source
+from keras_msf.data.sample import SPLITS, ReaderOptions, Source
 from keras_msf.imaging.folders import child, folder_in
 
-# Each class's colour, and the original classes that it joins.
+# Each class's colour, and the original classes that it merges.
 _GROUPS = {
     "Sky": ((128, 128, 128), "Sky"),
     "Building": ((128, 0, 0), "Building Wall Bridge Tunnel Archway"),
@@ -30,7 +31,7 @@ CLASSES = Classes(tuple(_GROUPS), tuple(colour for colour, _ in _GROUPS.values()
 _GROUP_OF = {name: class_id for class_id, (_, names) in enumerate(_GROUPS.values()) for name in names.split()}
 _STILLS, _MASKS, _COLOUR_LIST = "701_StillsRaw_full", "LabeledApproved_full", "label_colors.txt"
 _VOID_NAME = "Void"
-_WITH_STRAY_COLOURS = "Seq05VD_f02610_L"
+_MASK_WITH_UNLISTED_COLOURS = "Seq05VD_f02610_L"
 
 
 def _is_segnet(root: Path) -> bool:
@@ -74,25 +75,22 @@ def _read_original(root: Path, options: ReaderOptions) -> Source:
         raise InputError(f"CamVid is three downloads. Put {_STILLS}/, {_MASKS}/ and {_COLOUR_LIST} in {root}.")
     names = _read_colours(colour_list)
     classes, id_of = CLASSES, _GROUP_OF
-    remedy = f"Add them to {colour_list}. Classes that are in none of the 11 groups need --classes 32."
+    remedy = f"Add them to {colour_list}. Classes that are in none of the 11 groups need `classes=32`."
     if options.classes == 32:
         colour_of = {name: colour for colour, name in names.items() if name != _VOID_NAME}
         classes = make_classes(colour_list, list(colour_of), list(colour_of.values()))
         id_of = {name: class_id for class_id, name in enumerate(classes)}
     id_of = id_of | {_VOID_NAME: VOID}
-    table = LabelTable(
-        {}, remedy, {colour: id_of[name] for colour, name in names.items() if name in id_of}, by_colour=True
-    )
+    colours = {colour: id_of[name] for colour, name in names.items() if name in id_of}
+    table = LabelTable({}, remedy, colours, by_colour=True)
 
     def read_mask(path: Path) -> Array:
-        return table.read(path, strays_are_void=path.stem == _WITH_STRAY_COLOURS)
+        return table.read(path, unknown_is_void=path.stem == _MASK_WITH_UNLISTED_COLOURS)
 
     # Either archive may have been unpacked into a folder of its own name.
     stills, masks = folder_in(stills, _STILLS) or stills, folder_in(masks, _MASKS) or masks
-    splits: dict[str, list[Sample]] = {}
-    for name, sample in pair(photos(stills), planes(masks, read_mask).without_ending("_L")).items():
-        splits.setdefault(split_of(name), []).append(sample)
-    return Source("camvid", classes, splits)
+    samples = pair(photos(stills), planes(masks, read_mask).without_ending("_L"))
+    return Source("camvid", classes, group_by_split(samples, split_of))
 
 
 def recognises(root: Path) -> bool:

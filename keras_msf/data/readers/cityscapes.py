@@ -13,13 +13,13 @@ from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL, LABEL
 from keras_msf.data.readers.helpers.json_files import expecting, read_json
 from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from
 from keras_msf.data.readers.helpers.pairing import Files, pair, photos, planes
-from keras_msf.data.sample import SPLITS, ReaderOptions, Sample, Source
+from keras_msf.data.sample import SPLITS, ReaderOptions, Source, Splits
 from keras_msf.imaging import decoding
 from keras_msf.imaging.folders import folder_in, subfolders
 
 _LABEL_IDS = 34
 # Beyond this, a fraction of a pixel of disparity is tens of metres.
-_FARTHEST_METRES = 300
+_MAX_METRES = 300
 
 
 def label_id_table() -> LabelTable:
@@ -43,23 +43,21 @@ def _read_metres(disparities: Path, cameras: Path, path: Path) -> Array:
         camera = read_json(camera_file)
         metre_pixels = float(camera["extrinsic"]["baseline"]) * float(camera["intrinsic"]["fx"])
     pixels = (decoding.read_depth(path).astype(np.float32) - 1) / 256
-    return np.divide(metre_pixels, pixels, out=np.zeros_like(pixels), where=pixels * _FARTHEST_METRES >= metre_pixels)
+    return np.divide(metre_pixels, pixels, out=np.zeros_like(pixels), where=pixels * _MAX_METRES >= metre_pixels)
 
 
-def _package(root: Path, name: str) -> Path | None:
+def _download(root: Path, name: str) -> Path | None:
     """Find one download's folder, which may lie in a folder named after its archive."""
     places = (root, *(folder for folder in subfolders(root) if folder.name.lower().startswith(name.lower())))
     return next((found for place in places if (found := folder_in(place, name))), None)
 
 
 def _depth(root: Path, split: str) -> Files[Array] | None:
-    disparities, cameras = _package(root, "disparity"), _package(root, "camera")
+    disparities, cameras = _download(root, "disparity"), _download(root, "camera")
     if not disparities:
         return None
     if not cameras:
-        raise InputError(
-            f"{disparities} needs the camera download beside it. For colour alone, give --depth-kind none."
-        )
+        raise InputError(f'{disparities} needs the camera download beside it. For RGB only, give `depth_kind="none"`.')
     read_metres = partial(_read_metres, disparities, cameras)
     return planes(disparities / split, read_metres, nested=True).without_ending("_disparity")
 
@@ -82,14 +80,14 @@ def _is_withheld(folder: Path) -> bool:
 
 
 def recognises(root: Path) -> bool:
-    return bool(_package(root, "leftImg8bit") or _package(root, "gtFine"))
+    return bool(_download(root, "leftImg8bit") or _download(root, "gtFine"))
 
 
 def read(root: Path, options: ReaderOptions) -> Source:
-    images, truth = _package(root, "leftImg8bit"), _package(root, "gtFine")
+    images, truth = _download(root, "leftImg8bit"), _download(root, "gtFine")
     if not (images and truth):
         raise InputError(f"Cityscapes needs two downloads, leftImg8bit and gtFine. Unpack both in {root}.")
-    splits: dict[str, list[Sample]] = {}
+    splits: Splits = {}
     for split in (split for split in SPLITS if (images / split).is_dir() or (truth / split).is_dir()):
         if split == "test" and _is_withheld(truth / split):
             logger.info("Cityscapes withholds its test labels, so that split is left out.")

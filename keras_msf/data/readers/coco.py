@@ -9,37 +9,25 @@ from typing import Any
 from keras_msf.core.classes import VOID
 from keras_msf.core.errors import InputError, refuse_all
 from keras_msf.core.frame import Array, Size
-from keras_msf.data.readers.helpers import coco_masks
+from keras_msf.data.readers.helpers import coco_masks, json_files
 from keras_msf.data.readers.helpers.coco_images import ImageIndex, split_in
-from keras_msf.data.readers.helpers.json_files import (
-    LEVELS_TO_RECOGNISE,
-    background_among,
-    class_name,
-    expecting,
-    frame_size,
-    has_keys,
-    json_files,
-    read_json,
-)
+from keras_msf.data.readers.helpers.json_files import background_among, class_name, expecting, has_keys, read_json
 from keras_msf.data.readers.helpers.pairing import add_depth
-from keras_msf.data.readers.helpers.split_lists import read_splits
+from keras_msf.data.readers.helpers.split_lists import group_by_split, read_splits
 from keras_msf.data.readers.helpers.text_files import make_classes
-from keras_msf.data.sample import SPLITS, Part, ReaderOptions, Sample, Shapes, Source
+from keras_msf.data.sample import Part, ReaderOptions, Sample, Shapes, Source, Splits
 from keras_msf.imaging.decoding import Photo
-from keras_msf.imaging.folders import ALL_LEVELS, frame_name, natural_order, relative_name
+from keras_msf.imaging.folders import ALL_LEVELS, frame_name, natural_order, relative_name, walk
 
 _KIND = "a COCO instances file"
+_SIGNATURES = (["annotations"], ["categories"], ["images", "file_name"])
 _OTHER_TASKS = re.compile(r"(captions|person_keypoints|image_info|panoptic|stuff)_")
 
 
 def _annotation_files(root: Path, levels: int = ALL_LEVELS) -> list[Path]:
-    """A file cut short lacks its last keys, so any one of its three lists will do."""
-    paths = (path for path in json_files(root, levels) if not _OTHER_TASKS.match(path.name))
-    return [
-        path
-        for path in paths
-        if has_keys(path, "annotations") or has_keys(path, "categories") or has_keys(path, "images", "file_name")
-    ]
+    """A truncated file lacks its last keys, so any one of its three lists will do."""
+    paths = (path for path in walk(root, [".json"], levels) if not _OTHER_TASKS.match(path.name))
+    return [path for path in paths if any(has_keys(path, *keys) for keys in _SIGNATURES)]
 
 
 def _is_from_label_studio(document: dict[str, Any]) -> bool:
@@ -52,18 +40,18 @@ def _draw(
     objects: list[dict[str, Any]],
     ids: dict[Any, int],
     outside: int,
-    shown: Part[Photo] | None,
+    upright_photo: Part[Photo] | None,
 ) -> Array:
-    """Label Studio shows a photo upright, and then scales the shapes to its stored size. `shown` undoes that."""
+    """Label Studio scales a rotated photo's shapes to its stored size. Give `upright_photo` to scale them back."""
     with expecting("an image in COCO's form", origin):
-        if boxes := [found.get("id") for found in objects if not found.get("segmentation")]:
+        if boxes := [annotation.get("id") for annotation in objects if not annotation.get("segmentation")]:
             remedy = "Export polygons or masks. Boxes alone would count as background."
             raise InputError(f"{origin} has annotations without a segmentation: {boxes}.", remedy)
-        if unknown := {found["category_id"] for found in objects} - ids.keys():
+        if unknown := {annotation["category_id"] for annotation in objects} - ids.keys():
             raise InputError(f"{origin} has category ids that name no class: {unknown}.", "List them under categories.")
-        masks = [(ids[found["category_id"]], found["segmentation"]) for found in objects]
-        size = frame_size(image["width"], image["height"])
-        if shown and (photo := shown.read()).rotated and (upright := Size.of(photo.rgb)) == size[::-1]:
+        masks = [(ids[annotation["category_id"]], annotation["segmentation"]) for annotation in objects]
+        size = json_files.frame_size(image["width"], image["height"])
+        if upright_photo and (photo := upright_photo.read()).rotated and (upright := Size.of(photo.rgb)) == size[::-1]:
             zoom = upright.width / size.width, upright.height / size.height
             masks, size = [(class_id, coco_masks.stretched(shape, *zoom)) for class_id, shape in masks], upright
         return coco_masks.draw(masks, size, outside)
@@ -77,16 +65,14 @@ def _read_frames(
     ids = {category: names.index(name) for category, name in categories.items() if name in names}
     objects: dict[Any, list[dict[str, Any]]] = {image["id"]: [] for image in document["images"]}
     if len(objects) < len(document["images"]) or len(categories) < len(document["categories"]):
-        raise InputError(
-            f"{path} gives one id to several images or categories, as a careless merge does. Renumber them."
-        )
-    lost = []
-    for found in document["annotations"]:
-        if found["image_id"] in objects:
-            objects[found["image_id"]].append(found)
+        raise InputError(f"{path} gives one id to several images or categories, as merging can. Renumber them.")
+    orphans = []
+    for annotation in document["annotations"]:
+        if annotation["image_id"] in objects:
+            objects[annotation["image_id"]].append(annotation)
         else:
-            lost.append(f"annotation {found.get('id')} is of image {found['image_id']!r}")
-    refuse_all(f"{path} has annotations of images that it does not list. Export it again:", lost)
+            orphans.append(f"annotation {annotation.get('id')} is of image {annotation['image_id']!r}")
+    refuse_all(f"{path} has annotations of images that it does not list. Export it again:", orphans)
     samples = []
     for image in document["images"]:
         file_name = PurePosixPath(frame_name(image["file_name"]).replace("\\", "/"))
@@ -103,12 +89,12 @@ def _class_names(document: dict[str, Any]) -> list[str]:
     parents = {
         category.get("supercategory") for category in categories if category.get("supercategory") != category["name"]
     }
-    used = {found["category_id"] for found in document["annotations"]}
+    used = {annotation["category_id"] for annotation in document["annotations"]}
     return [class_name(entry["name"]) for entry in categories if entry["id"] in used or entry["name"] not in parents]
 
 
 def recognises(root: Path) -> bool:
-    return bool(_annotation_files(root, LEVELS_TO_RECOGNISE))
+    return bool(_annotation_files(root, json_files.DETECTION_LEVELS))
 
 
 def read(src: Path, options: ReaderOptions) -> Source:
@@ -126,35 +112,38 @@ def read(src: Path, options: ReaderOptions) -> Source:
     classes, index = make_classes(src, names), ImageIndex(root)
 
     outside = VOID if options.unlabelled == "void" else 0
-    frames: list[tuple[Path, Sample]] = []
+    frames: list[tuple[str, Sample]] = []
     blank_origins, is_drawn = set(), False
     for path, document in documents.items():
+        split = split_in(relative_name(path, root)) or "train"
         with expecting(_KIND, path):
             for sample, is_blank in _read_frames(path, document, index, names, outside):
-                frames.append((path, sample))
+                frames.append((split, sample))
                 if is_blank:
-                    blank_origins.add(sample.labels.origin)
-            own = {category["id"] for category in document["categories"] if class_name(category["name"]) == background}
-            is_drawn |= any(found["category_id"] in own for found in document["annotations"])
-    splits = _divide(root, frames, options)
-    blank = frozenset(s.name for samples in splits.values() for s in samples if s.labels.origin in blank_origins)
-    return Source("coco", classes, splits, shapes=Shapes(0, is_drawn, blank=blank), can_renumber=True)
+                    blank_origins.add(_origin(sample))
+            ids = {category["id"] for category in document["categories"] if class_name(category["name"]) == background}
+            is_drawn |= any(annotation["category_id"] in ids for annotation in document["annotations"])
+    source = Source("coco", classes, _divide(root, frames, options), can_renumber=True)
+    blank = frozenset(sample.name for sample in source.samples if _origin(sample) in blank_origins)
+    return replace(source, shapes=Shapes(0, is_drawn, blank=blank))
 
 
-def _divide(root: Path, frames: list[tuple[Path, Sample]], options: ReaderOptions) -> dict[str, list[Sample]]:
-    """Each annotation file's name gives its frames' split. Where none does, split lists may."""
-    split_of = {path: split_in(relative_name(path, root)) for path in {path for path, _ in frames}}
+def _origin(sample: Sample) -> object:
+    return sample.labels and sample.labels.origin
+
+
+def _divide(root: Path, frames: list[tuple[str, Sample]], options: ReaderOptions) -> Splits:
+    """Each frame comes with the split in its annotation file's path. If all are train, split lists may decide."""
     # Each split may number its images from 0.
-    clash = len({sample.name for _, sample in frames}) < len(frames)
+    names_clash = len({sample.name for _, sample in frames}) < len(frames)
     samples: dict[str, Sample] = {}
-    homes, twice = {}, []
-    for path, sample in sorted(frames, key=lambda frame: natural_order(frame[1].name)):
-        name = f"{split_of[path] or 'train'}/{sample.name}" if clash else sample.name
+    split_of, repeats = {}, []
+    for split, sample in sorted(frames, key=lambda frame: natural_order(frame[1].name)):
+        name = f"{split}/{sample.name}" if names_clash else sample.name
         if name in samples:
-            twice.append(f"{samples[name].labels.origin} and {sample.labels.origin}")
-        samples[name], homes[name] = replace(sample, name=name), split_of[path] or "train"
-    refuse_all("These frames are listed twice. Give one JSON file as SRC, or remove the repeats:", twice)
+            repeats.append(f"{_origin(samples[name])} and {_origin(sample)}")
+        samples[name], split_of[name] = replace(sample, name=name), split
+    refuse_all("These frames are listed twice. Give one JSON file as SRC, or remove the repeats:", repeats)
     samples = add_depth(root, samples, options)
-    if not {"val", "test"} & set(homes.values()):
-        return read_splits(root, samples)
-    return {split: [sample for name, sample in samples.items() if homes[name] == split] for split in SPLITS}
+    names_splits = any(split != "train" for split in split_of.values())
+    return group_by_split(samples, split_of.get) if names_splits else read_splits(root, samples)

@@ -15,18 +15,9 @@ from keras_msf.core.classes import VOID, Classes
 from keras_msf.core.errors import InputError, refuse_all
 from keras_msf.core.frame import Array, Size
 from keras_msf.core.logs import logger, warn_about
+from keras_msf.data.readers.helpers import json_files
 from keras_msf.data.readers.helpers.class_lists import read_names
-from keras_msf.data.readers.helpers.json_files import (
-    LEVELS_TO_RECOGNISE,
-    background_among,
-    checked_points,
-    class_name,
-    expecting,
-    frame_size,
-    has_keys,
-    json_files,
-    read_json,
-)
+from keras_msf.data.readers.helpers.json_files import background_among, class_name, expecting, has_keys, read_json
 from keras_msf.data.readers.helpers.pairing import add_depth, file_part, missing
 from keras_msf.data.readers.helpers.split_lists import read_splits
 from keras_msf.data.readers.helpers.text_files import make_classes
@@ -42,7 +33,7 @@ _STROKES = ("line", "linestrip", "point")
 
 
 def _draw_shape(canvas: Image.Image, shape: dict[str, Any], class_id: int, path: Path) -> None:
-    points = [(x, y) for x, y in checked_points(shape["points"], Size(*canvas.size)).tolist()]
+    points = [(x, y) for x, y in json_files.checked_points(shape["points"], Size(*canvas.size)).tolist()]
     pen = ImageDraw.Draw(canvas)
     match shape.get("shape_type") or "polygon", points:
         case "polygon" | "oriented_rectangle", [_, _, _, *_]:
@@ -68,10 +59,10 @@ def _draw(path: Path, photo: Part[Photo], id_of: dict[str, int], class_file: Pat
         document = read_json(path)
         # Early versions did not save the size.
         stated = document.get("imageWidth"), document.get("imageHeight")
-        size = frame_size(*stated) if all(stated) else Size.of(photo.read().rgb)
+        size = json_files.frame_size(*stated) if all(stated) else Size.of(photo.read().rgb)
         labels = [class_name(shape["label"]) for shape in document["shapes"]]
         if unknown := sorted(set(labels) - id_of.keys()):
-            remedy = f"Add them to {class_file}, or mend the shapes." if class_file else "Give every shape a label."
+            remedy = f"Add them to {class_file}, or fix the shapes." if class_file else "Give every shape a label."
             raise InputError(f"{path} has labels that name no class: {unknown}.", remedy)
         canvas = Image.new("L", size, outside)
         for shape, label in zip(document["shapes"], labels, strict=True):
@@ -93,7 +84,7 @@ class _Photos:
         self._beside: dict[tuple[Path, str], list[Path]] = defaultdict(list)
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         self._used: set[Path] = set()
-        for path in (path for path in walk(root) if path.suffix.lower() in IMAGE_SUFFIXES):
+        for path in walk(root, IMAGE_SUFFIXES):
             if not (depth and path.is_relative_to(depth)):
                 self._beside[path.parent, frame_name(path.stem)].append(path)
                 self._by_name[frame_name(path.name)].append(path)
@@ -131,14 +122,9 @@ def _classes(root: Path, class_file: Path | None, used_in: dict[str, Path]) -> t
     else:
         names = sorted(filter(None, used_in), key=natural_order)
         spelling: dict[str, str] = {}
-        refuse_all(
-            "These labels differ only in letter case. Spell them alike, or list both in labels.txt:",
-            [
-                f"{name} in {used_in[name]}, and {other} in {used_in[other]}"
-                for name in names
-                if (other := spelling.setdefault(name.casefold(), name)) != name
-            ],
-        )
+        clashes = [(name, other) for name in names if (other := spelling.setdefault(name.casefold(), name)) != name]
+        places = [f"{name} in {used_in[name]}, and {other} in {used_in[other]}" for name, other in clashes]
+        refuse_all("These labels differ only in letter case. Spell them alike, or list both in labels.txt:", places)
     names = [name for name in names if name != _IGNORE]
     background = background_among(names) or _BACKGROUND
     if not class_file or background not in names:
@@ -148,7 +134,7 @@ def _classes(root: Path, class_file: Path | None, used_in: dict[str, Path]) -> t
 
 
 def recognises(root: Path) -> bool:
-    return any(has_keys(path, "shapes", "imagePath") for path in json_files(root, LEVELS_TO_RECOGNISE))
+    return any(has_keys(path, "shapes", "imagePath") for path in walk(root, [".json"], json_files.DETECTION_LEVELS))
 
 
 def read(root: Path, options: ReaderOptions) -> Source:
@@ -157,7 +143,7 @@ def read(root: Path, options: ReaderOptions) -> Source:
     used_in: dict[str, Path] = {}
     kinds: Counter[str] = Counter()
     blank: set[Path] = set()
-    for path in json_files(root):
+    for path in walk(root, [".json"]):
         try:
             with expecting(_KIND, path):
                 if "shapes" in (document := read_json(path)):
@@ -167,15 +153,13 @@ def read(root: Path, options: ReaderOptions) -> Source:
                     if not document["shapes"]:
                         blank.add(path)
         except InputError:
-            # It fails again when it is read, and is then named with every other fault.
+            # It fails again when it is read, and is then reported with every other error.
             photos[path] = Part(path, partial(_embedded_photo, path))
     class_file = child(root, "labels.txt", "classes.txt", "class_names.txt")
     classes, id_of = _classes(root, class_file, used_in)
     top = Path(os.path.commonpath([path.parent.absolute() for path in photos] or [root]))
     if not class_file:
-        logger.info(
-            f"A new label can renumber the others in new records. To fix their ids, list them in {root / 'labels.txt'}."
-        )
+        logger.info(f"New records may number the labels differently. To pin their ids, list them in {root}/labels.txt.")
     background = id_of[_BACKGROUND]
     is_drawn = any(id_of.get(label) == background for label in used_in)
     outside = VOID if options.unlabelled == "void" else background

@@ -41,7 +41,7 @@ def _from_40(ids: dict[int, int], coarse: bool) -> LabelTable:
 
 
 def _companion(mat: Path, name: str) -> Path:
-    for path in walk(mat.parent, 1):
+    for path in walk(mat.parent, [".mat"], 1):
         if path.name.lower() == name.lower():
             return path
     raise InputError(f"{mat} needs {name}, which is a separate download. Put it in the same folder.")
@@ -67,20 +67,20 @@ def _read_mat(mat: Path, coarse: bool, depth_kind: str | None) -> Splits:
     split_file = _companion(mat, "splits.mat")
     numbers = {split: list(map(int, matlab.variable(split_file, f"{split}Ndxs").flat)) for split in ("train", "test")}
     if (listed := sum(map(len, numbers.values()))) != frames:
-        logger.info(f"{mat} holds {frames:,} frames, and {split_file} lists {listed:,}. Only those in both are read.")
+        logger.warning(f"{mat} holds {frames:,} frames, and {split_file} {listed:,}. Only those in both are read.")
     return {split: [sample(number) for number in numbers[split] if 1 <= number <= frames] for split in numbers}
 
 
 def _masks_40(folder: Path) -> Path | None:
-    # CMX and DFormer say only `Label`, which could be anyone's.
-    theirs = re.fullmatch(r"nyu[_-]?(depth)?[_-]?v2", folder.resolve().name.lower()) and not child(
-        folder, "classes.txt"
-    )
-    return folder_in(folder, *_FOLDERS_40, *["label"] * bool(theirs))
+    # CMX and DFormer call theirs `Label`, which any dataset might have.
+    is_named_nyuv2 = re.fullmatch(r"nyu[_-]?(depth)?[_-]?v2", folder.resolve().name.lower())
+    if is_named_nyuv2 and not child(folder, "classes.txt"):
+        return folder_in(folder, *_FOLDERS_40, "label")
+    return folder_in(folder, *_FOLDERS_40)
 
 
 def _frame_folders(root: Path) -> dict[str, Path]:
-    """Return the folder of each split, or the root under no name."""
+    """Return the folder of each split, or the root under the key "" if it is not divided into splits."""
     places = {"": root} | {split: folder for split in SPLITS if (folder := folder_in(root, split))}
     found = {split: place for split, place in places.items() if _masks_40(place) or folder_in(place, *_FOLDERS_13)}
     return {"": root} if "" in found else {split: place for split, place in places.items() if split and found}
@@ -90,7 +90,7 @@ def _depth_folder(folder: Path, kind: str | None) -> Path | None:
     names = {None: ("depth_raw", "depth"), "raw": ("depth_raw",), "filled": ("depth",), "none": ()}[kind]
     depth = folder_in(folder, *names)
     if names and not depth:
-        raise InputError(f"{folder} has no {names[-1]}/ of 16-bit depth. For colour alone, give --depth-kind none.")
+        raise InputError(f'{folder} has no {names[-1]}/ of 16-bit depth. For RGB only, give `depth_kind="none"`.')
     return depth
 
 
@@ -100,7 +100,7 @@ def _read_folder(folder: Path, coarse: bool, depth_kind: str | None) -> dict[str
     elif coarse and (masks := folder_in(folder, *_FOLDERS_13)):
         table = LabelTable(counted_from(1, len(CLASSES_13), void=0), _REMEDY)
     else:
-        raise InputError(f"{folder} has no 40-class masks, such as labels_40/. For 13-class ones, give --classes 13.")
+        raise InputError(f"{folder} has no 40-class masks, such as labels_40/. For 13-class ones, give `classes=13`.")
     depth = _depth_folder(folder, depth_kind)
     rgb = photos(folder_in(folder, "rgb") or folder / "rgb")
     return pair(rgb, planes(masks, table.read), planes(depth, read_depth) if depth else None)

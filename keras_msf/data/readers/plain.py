@@ -9,16 +9,15 @@ from keras_msf.data.readers.helpers.label_table import LabelTable
 from keras_msf.data.readers.helpers.pairing import pair, photos, planes
 from keras_msf.data.readers.helpers.split_lists import read_splits
 from keras_msf.data.sample import ReaderOptions, Source
-from keras_msf.imaging.decoding import IMAGE_SUFFIXES, read_depth
+from keras_msf.imaging.decoding import IMAGE_SUFFIXES, PLANE_SUFFIXES, read_depth
 from keras_msf.imaging.folders import child, folder_in, subfolders, walk
 
 
 def recognises(root: Path) -> bool:
-    labels = folder_in(root, "labels")
+    if not ((labels := folder_in(root, "labels")) and folder_in(root, "rgb")):
+        return False
     # LabelMe's users keep their JSON in such a folder too.
-    return bool(labels and folder_in(root, "rgb")) and {path.suffix.lower() for path in walk(labels or root)} != {
-        ".json"
-    }
+    return any(walk(labels, PLANE_SUFFIXES)) or not any(walk(labels, [".json"]))
 
 
 def read(root: Path, options: ReaderOptions) -> Source:
@@ -29,8 +28,8 @@ def read(root: Path, options: ReaderOptions) -> Source:
     rgb, labels = (folder_in(root, name) or root / name for name in ("rgb", "labels"))
     depth = folder_in(root, "depth") if options.depth_kind != "none" else None
     # Beside loose images, folders are more often drafts and backups than frames.
-    nested = not any(path.suffix.lower() in IMAGE_SUFFIXES for path in walk(rgb, 0))
-    warn_about(f"folders among the images of {rgb} are passed over", [] if nested else subfolders(rgb))
+    nested = not any(walk(rgb, IMAGE_SUFFIXES, 0))
+    warn_about(f"folders among the images of {rgb} are skipped", [] if nested else subfolders(rgb))
     samples = pair(
         photos(rgb, nested), planes(labels, table.read, nested), planes(depth, read_depth, nested) if depth else None
     )

@@ -1,6 +1,5 @@
 """SUN RGB-D (Song et al., 2015) with 37 classes: `SUNRGBD/`, and `SUNRGBDtoolbox/` for its labels and split."""
 
-from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -14,7 +13,7 @@ from keras_msf.data.readers import nyuv2
 from keras_msf.data.readers.helpers import matlab
 from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from
 from keras_msf.data.readers.helpers.pairing import file_part
-from keras_msf.data.sample import Part, ReaderOptions, Sample, Source
+from keras_msf.data.sample import Part, ReaderOptions, Sample, Source, Splits
 from keras_msf.imaging import decoding
 from keras_msf.imaging.folders import child, folder_in, subfolders
 
@@ -22,22 +21,23 @@ CLASSES = Classes.of(nyuv2.CLASSES.names[:37])
 _CAMERAS = ("kv1", "kv2", "realsense", "xtion")
 _TOOLBOX = "SUNRGBDtoolbox"
 _LABELS = "SUNRGBD2Dseg/seglabel"
-_FARTHEST_MM = 8000
+_MAX_MILLIMETRES = 8000
 _TABLE = LabelTable(counted_from(1, len(CLASSES), void=0), "Use the toolbox's 37-class SUNRGBD2Dseg.mat.")
 
 
 def read_depth(path: Path) -> Array:
     """Return millimetres as the toolbox does: the bits rotated right by three, and no farther than 8 m."""
     stored = decoding.read_depth(path).astype(np.uint16)
-    return np.minimum((stored >> 3) | (stored << 13), _FARTHEST_MM) * (stored != INVALID_COUNT)
+    return np.minimum((stored >> 3) | (stored << 13), _MAX_MILLIMETRES) * (stored != INVALID_COUNT)
 
 
-def _read_labels(path: Path, index: int, origin: str) -> Array:
-    return _TABLE.map(matlab.image(path, _LABELS, index), origin)
+def _labels(path: Path, index: int) -> Part[Array]:
+    origin = f"{path} frame {index + 1}"
+    return Part(origin, lambda: _TABLE.map(matlab.image(path, _LABELS, index), origin))
 
 
-def _scene(path_at_princeton: str) -> PurePosixPath:
-    return PurePosixPath(path_at_princeton.rpartition("SUNRGBD/")[2].lstrip("/"))
+def _scene(original_path: str) -> PurePosixPath:
+    return PurePosixPath(original_path.rpartition("SUNRGBD/")[2].lstrip("/"))
 
 
 def _toolbox_file(root: Path, relative: str) -> Path:
@@ -52,7 +52,7 @@ def _toolbox_file(root: Path, relative: str) -> Path:
 
 
 def recognises(root: Path) -> bool:
-    # `realsense` alone could be anyone's folder.
+    # `realsense` alone could be in any dataset.
     named = folder_in(root, "SUNRGBD", _TOOLBOX, "kv1", "kv2")
     return bool(named) or any((folder / "depth_bfx").is_dir() for folder in subfolders(root))
 
@@ -67,24 +67,17 @@ def read(root: Path, options: ReaderOptions) -> Source:
     with matlab.expecting_official(metadata_file):
         metadata = np.ravel(matlab.variable(metadata_file, "SUNRGBDMeta"))[["rgbpath", "rgbname", "depthname"]]
     if (labelled := matlab.length(label_file, _LABELS)) != len(metadata):
-        raise InputError(
-            f"{label_file} has {labelled} frames and {metadata_file} {len(metadata)}. Download both again."
-        )
-    depth = "depth_bfx" if options.depth_kind == "filled" else "depth"
-    splits: dict[str, list[Sample]] = {"train": [], "test": []}
+        raise InputError(f"{label_file} has {labelled} frames, and {metadata_file} {len(metadata)}. Download both.")
+    depth_folder = "depth_bfx" if options.depth_kind == "filled" else "depth"
+    splits: Splits = {"train": [], "test": []}
     absent = []
     for index, (rgb_path, rgb_name, depth_name) in enumerate(metadata.tolist()):
         scene = _scene(str(rgb_path)).parent.parent
         if not (scenes / scene).is_dir():
             absent.append(scene)
             continue
-        origin = f"{label_file} frame {index + 1}"
-        sample = Sample(
-            str(scene),
-            file_part(scenes / scene / "image" / str(rgb_name), decoding.read_photo),
-            Part(origin, partial(_read_labels, label_file, index, origin)),
-            file_part(scenes / scene / depth / str(depth_name), read_depth),
-        )
-        splits["train" if scene in train else "test"].append(sample)
+        rgb = file_part(scenes / scene / "image" / str(rgb_name), decoding.read_photo)
+        depth = file_part(scenes / scene / depth_folder / str(depth_name), read_depth)
+        splits["train" if scene in train else "test"].append(Sample(str(scene), rgb, _labels(label_file, index), depth))
     warn_about(f"scenes are not in {scenes} and are left out, so scores will not compare with published ones", absent)
     return Source("sunrgbd", CLASSES, splits, depth_unit="mm")

@@ -27,7 +27,7 @@ _IGNORED = ("ignored", "__ignore__")
 
 
 def palette_colour(index: int) -> Colour:
-    """VOC deals an index's bits to red, green and blue by turns, from each channel's top bit down."""
+    """VOC gives an index's bits to red, green and blue in turn, from each channel's top bit down."""
     red, green, blue = (sum((index >> 3 * turn + channel & 1) << 7 - turn for turn in range(3)) for channel in range(3))
     return red, green, blue
 
@@ -62,7 +62,7 @@ def _class_list(root: Path, masks: Path) -> ClassList:
 
 def _is_blank(background: int, sample: Sample) -> bool:
     try:
-        return bool((sample.labels.read() == background).all())
+        return bool(sample.labels and (sample.labels.read() == background).all())
     except InputError:
         return False
 

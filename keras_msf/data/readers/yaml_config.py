@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from keras_msf.core.depth import metres_per_unit
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import InputError, errors_at
 from keras_msf.data.readers import YAML_EXAMPLE, YAML_NAME
 from keras_msf.data.readers.helpers.pairing import Files, pair
 from keras_msf.data.readers.helpers.split_lists import divide, read_splits
@@ -75,22 +75,18 @@ def _split_lines(path: Path, split: str, value: Any, samples: dict[str, Sample])
 def _read(path: Path, options: ReaderOptions) -> Source:
     fields = _parse(path)
     labels = read_labels(fields, path)
-    keys = ["rgb", "labels", *["depth"] * ("depth" in fields)]
-    patterns = {key: Pattern(path.parent, _text(fields, key)) for key in keys}
-    # Unwanted depth may be absent. Where it is there, its pattern keeps those files from counting as colour.
-    if (
-        options.depth_kind == "none"
-        and (depth := patterns.get("depth"))
-        and not (depth.folder.is_dir() and depth.matches())
-    ):
-        del patterns["depth"]
+    patterns = {key: Pattern(path.parent, _text(fields, key)) for key in ("rgb", "labels")}
+    wants_depth = "depth" in fields and options.depth_kind != "none"
+    if "depth" in fields:
+        depth = Pattern(path.parent, _text(fields, "depth"))
+        # Unwanted depth may be absent. Where it is there, its pattern keeps those files from counting as colour.
+        if wants_depth or (depth.folder.is_dir() and depth.matches()):
+            patterns["depth"] = depth
     found = find_files(patterns)
     samples = pair(
         Files(patterns["rgb"], found["rgb"], decoding.read_photo),
         Files(patterns["labels"], found["labels"], labels.table.read),
-        Files(patterns["depth"], found["depth"], decoding.read_depth)
-        if "depth" in found and options.depth_kind != "none"
-        else None,
+        Files(patterns["depth"], found["depth"], decoding.read_depth) if wants_depth else None,
     )
     if "depth_unit" in fields and "depth" not in fields:
         raise InputError("it has `depth_unit:` but no `depth:`. Say where the depth files are.")
@@ -106,7 +102,5 @@ def recognises(root: Path) -> bool:
 
 def read(src: Path, options: ReaderOptions) -> Source:
     path = child(src, YAML_NAME, "msf.yml") or src
-    try:
+    with errors_at(path):
         return _read(path, options)
-    except InputError as error:
-        raise error.at(path) from error

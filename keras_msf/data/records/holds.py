@@ -1,4 +1,4 @@
-"""Keeping earlier shards, when a folder is prepared again, for those who still need them.
+"""Holds, which keep old shards from being deleted when a folder is prepared again while they are in use.
 
 An unfinished run leaves a copy of its manifest in the folder. A reader holds a shared lock on one of its shards.
 """
@@ -37,7 +37,7 @@ def _holds(folder: Path) -> Iterator[tuple[Path, Path, Manifest]]:
 
 
 def release_for_run(folder: Path, run: Path, fingerprint: str) -> None:
-    """Also release the hold that it had before it was moved."""
+    """Release a run's hold, including one that it took before its folder was moved."""
     for path, holder, manifest in _holds(folder):
         if holder == run.resolve() or (manifest.fingerprint == fingerprint and not holder.exists()):
             with suppress(OSError):
@@ -49,7 +49,7 @@ def held_manifest(folder: Path, fingerprint: str) -> Manifest | None:
 
 
 def unfinished_runs(folder: Path) -> dict[str, Manifest]:
-    """Describe the runs that may yet resume on this folder's shards, and forget the others."""
+    """Describe the runs that may yet resume on this folder's shards, and delete other runs' holds."""
     waiting = {}
     for path, run, manifest in _holds(folder):
         with suppress(InputError):
@@ -57,7 +57,7 @@ def unfinished_runs(folder: Path) -> dict[str, Manifest]:
             if description and (description["finished"] or description["records_fingerprint"] != manifest.fingerprint):
                 path.unlink()
                 continue
-        # One that is not there may have been moved.
+        # A missing run may only have been moved, so its hold stays.
         waiting[str(run) if run.exists() else f"{run} (if it is deleted, delete {path})"] = manifest
     return waiting
 

@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 FILE_NAME = "manifest.json"
 SHARD_NAME = re.compile(r"(train|val|test|gap)-\d{5,}-[0-9a-f]{12}\.tfrecord")
 PAGE_NAME = "inspect.html"
-# It also marks the folder as ours, should the first run be killed before it has a manifest.
+# It also marks the folder as ours, in case the first `prepare` is killed before it has a manifest.
 LOCK_NAME = ".msf-records.lock"
 
 
@@ -37,14 +37,14 @@ class Manifest:
     splits: dict[str, SplitSummary]
 
     def to_json(self) -> dict[str, Any]:
-        own_forms = {**self.classes.to_json(), "frame_size": self.frame_size._asdict()}
-        return {"format_version": FORMAT_VERSION} | asdict(self) | own_forms
+        converted = {**self.classes.to_json(), "frame_size": self.frame_size._asdict()}
+        return {"format_version": FORMAT_VERSION} | asdict(self) | converted
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         path = folder / FILE_NAME
         if not path.is_file():
-            raise InputError(f"{folder} holds no records. Make them with: msf prepare SRC --out {folder}")
+            raise InputError(f"{folder} holds no records. Make them with msf prepare, or msf.prepare in Python.")
         return cls.from_file(path)
 
     @classmethod
@@ -64,8 +64,8 @@ class Manifest:
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"{path} is damaged, or was not written by keras_msf.") from error
         # Preparing again deletes these files, so a manifest must not point anywhere else.
-        if strays := [name for name in shards if Path(name).name != name or not name.endswith(".tfrecord")]:
-            raise InputError(f"{path} names {strays[0]}, which is not a shard in its folder.")
+        if invalid := [name for name in shards if Path(name).name != name or not name.endswith(".tfrecord")]:
+            raise InputError(f"{path} names {invalid[0]}, which is not a shard in its folder.")
         return manifest
 
     @property

@@ -28,10 +28,22 @@ _DEFAULT_AUGMENTATION = Augmentation()
 
 
 class Records:
-    """A folder made by `msf prepare`.
+    """A folder of TFRecords made by `prepare`.
 
-    `class_weights` are the train split's median-frequency weights, `frame_size` is the commonest
-    (width, height), and `splits` gives each split's number of frames.
+    Args:
+        folder: The records folder.
+
+    Attributes:
+        classes: The `Classes`.
+        class_weights: The train split's median-frequency weights, by class id.
+        frame_size: The most common (width, height).
+        has_depth: Whether the frames have depth.
+        splits: Each split's number of frames.
+
+    Example:
+        >>> records = msf.Records("records")
+        >>> records.splits, records.classes[1], records.has_depth
+        ({'train': 10, 'val': 1, 'test': 1}, 'floor', True)
     """
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -47,8 +59,8 @@ class Records:
         self.has_depth = manifest.has_depth
         self.splits = {name: split.frames for name, split in manifest.splits.items()}
         sizes = {path.name: path.stat().st_size for path in self.folder.glob("*.tfrecord")}
-        faulty = [name for name, size in manifest.shards.items() if sizes.get(name) != size]
-        refuse_all(f"{self.folder} has missing or damaged shards. Copy or prepare it again:", faulty)
+        damaged = [name for name, size in manifest.shards.items() if sizes.get(name) != size]
+        refuse_all(f"{self.folder} has missing or damaged shards. Copy or prepare it again:", damaged)
 
     def hold_for(self, run: Path) -> None:
         """Keep these frames for a run until it finishes, even if the folder is prepared again."""
@@ -59,7 +71,7 @@ class Records:
         fingerprint = description["records_fingerprint"] if description else self.manifest.fingerprint
         if fingerprint == self.manifest.fingerprint or not (held := holds.held_manifest(self.folder, fingerprint)):
             return self
-        logger.info(f"{self.folder} has been prepared again. This run goes on with the frames that it started with.")
+        logger.info(f"{self.folder} has been prepared again. This run continues with the frames that it started with.")
         earlier = copy.copy(self)
         earlier._open(held)
         return earlier
@@ -76,7 +88,11 @@ class Records:
             )
 
     def with_val_in_train(self) -> "Records":
-        """Return these records with the val frames added to train, for a last fit. It has no val score."""
+        """Add the val frames, and any in the gap split, to train, for a final fit. That fit has no valid val score.
+
+        Returns:
+            A copy of these records with the larger train split. The folder is not changed.
+        """
         self.check_can_train()
         parts = [summary for split, summary in self._stored_manifest.splits.items() if split != "test"]
         pixels = {name: sum(part.class_pixels[name] for part in parts) for name in self.classes}
@@ -101,8 +117,8 @@ class Records:
         """Keep these frames, even if the folder is prepared again, for as long as the result lives."""
         return holds.ReadingHold(self._shards(next(iter(self.splits))))
 
-    def _reader(self, split: str, keep_bytes: float = 0) -> ShardReader:
-        return ShardReader(self._shards(split), self.splits[split], keep_bytes)
+    def _reader(self, split: str, cache_bytes: float = 0) -> ShardReader:
+        return ShardReader(self._shards(split), self.splits[split], cache_bytes)
 
     def batches(
         self,
@@ -115,38 +131,66 @@ class Records:
         shuffle: bool = True,
         keep_gigabytes: float = 0.0,
     ) -> "Batches":
-        """Return one epoch of `({"rgb", "depth"}, labels)` batches; records without depth leave it out.
+        """Make batches for `model.fit` on any Keras back end. Only "train" is shuffled and augmented, anew each epoch.
 
-        Only "train" is shuffled and augmented, anew each epoch. `size` is (width, height), by default
-        `frame_size`; training is fastest at the network's own `size`. Up to `keep_gigabytes` of frames stay decoded in
-        memory, which helps few cores to feed a GPU.
+        Args:
+            split: "train", "val" or "test".
+            batch_size: The number of frames in a batch.
+            size: The batches' (width, height), by default `frame_size`. Training is fastest at the network's `size`.
+            augmentation: The random changes to train frames, or None for none.
+            seed: Decides the order and the augmentation. By default it is drawn from NumPy's global generator.
+            drop_remainder: Whether to leave out a last batch that is not full.
+            shuffle: Whether to shuffle train.
+            keep_gigabytes: How much memory may cache decoded frames, which helps a few cores to feed a GPU.
+
+        Returns:
+            One epoch of `({"rgb": uint8, "depth": float32 metres}, uint8 labels)`, as a Keras `PyDataset`. Records
+            without depth leave out "depth".
         """
         from keras_msf.data.pipeline.batches import Batches
 
         reader, target = self._reader(split, keep_gigabytes * 1e9), Size(*size) if size else self.frame_size
-        changes = augmentation if split == "train" else None
+        augment = augmentation if split == "train" else None
 
         def read(seed: int, epoch: int, index: int) -> "Pair":
             random = np.random.default_rng([seed, epoch, index, 1])
-            frame = changes(reader[index], target, random) if changes else reader[index].resized(target)
+            frame = augment(reader[index], target, random) if augment else reader[index].resized(target)
             return frame.inputs, {"labels": frame.labels}
 
-        settings = {"split": split, "size": target, "augmentation": changes}
+        settings = {"split": split, "size": target, "augmentation": augment}
         return Batches(self, split, read, batch_size, seed, shuffle and split == "train", drop_remainder, settings)
 
     def dataset(self, split: str, *arguments: Any, **options: Any) -> Any:
-        """Return `batches`, which takes the same arguments, as a `tf.data.Dataset`."""
+        """Make the same batches as `batches`, for `tf.data`.
+
+        Args:
+            split: "train", "val" or "test".
+            *arguments: As for `batches`.
+            **options: As for `batches`.
+
+        Returns:
+            A `tf.data.Dataset` that gives the next epoch each time that it is read.
+        """
         return self.batches(split, *arguments, **options).as_tf_dataset()
 
     def frames(self, split: str, most: int | None = None, indices: Sequence[int] | None = None) -> Iterator[Frame]:
-        """Yield frames as stored, in order: all, or those at `indices`. With `most`, yield that many, spread evenly."""
+        """Read frames as they are stored: in order, at their own size, and without augmentation.
+
+        Args:
+            split: "train", "val", "test" or "gap".
+            most: Read at most this many, spread evenly.
+            indices: Read only the frames at these positions in the split.
+
+        Returns:
+            An iterator of `Frame`s, which hold NumPy arrays.
+        """
         reader = self._reader(split)
         wanted = range(len(reader)) if indices is None else indices
         count = min(most or len(wanted), len(wanted))
         return (reader[wanted[number * len(wanted) // count]] for number in range(count))
 
     def fingerprints(self, split: str, mirrored: bool = False) -> Array:
-        """Return what each frame, or its mirror image, is recognised by."""
+        """Return each frame's fingerprint, or that of its mirror image."""
         self.check_split(split)
         if (key := tuple(self.manifest.splits[split].shards)) not in self._fingerprints:
             reader = self._reader(split)
@@ -155,18 +199,20 @@ class Records:
         return self._fingerprints[key][:, int(mirrored)]
 
     def unseen(self, split: str, trained_on: Array) -> list[int]:
-        """Return the indices of the frames that are not among a model's, nor copies of them."""
+        """Return the indices of the frames that a model was not trained on, as they are, mirrored or as copies."""
         self.check_split(split)
         if not len(trained_on):
             return list(range(self.splits[split]))
-        plain, mirrored = (fingerprints.among(self.fingerprints(split, way), trained_on) for way in (False, True))
+        plain, mirrored = (
+            fingerprints.among(self.fingerprints(split, flipped), trained_on) for flipped in (False, True)
+        )
         return np.flatnonzero(~plain & ~mirrored).tolist()
 
     def scorable(self, split: str, trained_on: Array) -> list[int]:
-        """Like `unseen`, and say how many are left out."""
+        """Like `unseen`, and warn of how many are left out."""
         unseen = self.unseen(split, trained_on)
         if seen := self.splits[split] - len(unseen):
-            logger.info(
+            logger.warning(
                 f"Left out of the score: {seen:,} of the {self.splits[split]:,} {split} frames, which are among the "
                 "model's training frames or copies of them."
             )
@@ -176,11 +222,11 @@ class Records:
         """Refuse a model that these records cannot feed or score."""
         if info.classes.names != self.classes.names:
             pairs = enumerate(zip_longest(info.classes, self.classes))
-            class_id, (its, ours) = next((i, names) for i, names in pairs if names[0] != names[1])
+            class_id, (in_model, in_records) = next((i, names) for i, names in pairs if names[0] != names[1])
             raise InputError(
                 f"The model's {len(info.classes)} classes differ from the {len(self.classes)} of {self.folder}: "
-                f"id {class_id} is {its or 'missing'} in the model and {ours or 'missing'} in the records. "
-                "Prepare the records with the model's classes, or fine-tune it with msf train --init."
+                f"id {class_id} is {in_model or 'missing'} in the model and {in_records or 'missing'} in the records. "
+                "Prepare the records with the model's classes, or fine-tune the model on these records."
             )
         if info.needs_depth and not self.has_depth:
             raise InputError(f"{info.network} needs depth, and {self.folder} has none.")

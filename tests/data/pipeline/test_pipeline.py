@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 import keras_msf as msf
+from keras_msf.data.pipeline.batches import Batches
 from keras_msf.data.records import codec
 from tests.support import save
 
 
 @pytest.fixture(scope="module")
 def blocks(tmp_path_factory):
-    """Frames in which red and depth both spell out the label; label 0 is a hole in depth."""
+    """Frames in which red and depth both encode the label; label 0 is a hole in depth."""
     root = tmp_path_factory.mktemp("blocks")
     random = np.random.default_rng(0)
     for index in range(80):
@@ -74,8 +75,8 @@ def test_a_sample_of_frames_spans_the_split(blocks):
 
 
 def test_poor_light_darkens_colour_alone(small_records):
-    def first_batch(share):
-        changes = msf.Augmentation(scale=(1, 1), poor_light=share)
+    def first_batch(fraction):
+        changes = msf.Augmentation(scale=(1, 1), poor_light=fraction)
         return next(small_records.dataset("train", 8, augmentation=changes, seed=1).as_numpy_iterator())
 
     (lit, labels), (dark, dark_labels) = first_batch(0), first_batch(1)
@@ -85,7 +86,7 @@ def test_poor_light_darkens_colour_alone(small_records):
     np.testing.assert_array_equal(dark_labels, labels)
 
 
-def test_a_last_fit_trains_on_val_too_and_never_on_test(small_records):
+def test_a_final_fit_trains_on_val_too_and_never_on_test(small_records):
     def names(records, *splits):
         return [frame.name for split in splits for frame in records.frames(split)]
 
@@ -95,11 +96,34 @@ def test_a_last_fit_trains_on_val_too_and_never_on_test(small_records):
 
 
 @pytest.mark.parametrize(("gigabytes", "kept"), [(0, 0), (3.5 * 48 * 36 * 8 / 1e9, 3), (1, 10)])
-def test_kept_frames_stay_within_their_room_and_change_nothing(gigabytes, kept, small_records, monkeypatch):
-    plain, keeping = (small_records.batches("train", 10, seed=0, keep_gigabytes=room) for room in (0, gigabytes))
+def test_cached_frames_stay_within_their_limit_and_change_nothing(gigabytes, kept, small_records, monkeypatch):
+    plain, keeping = (small_records.batches("train", 10, seed=0, keep_gigabytes=limit) for limit in (0, gigabytes))
     wanted = plain.at(10)
     keeping.at(0)
     decode = mock.Mock(wraps=codec.decode)
     monkeypatch.setattr(codec, "decode", decode)
     np.testing.assert_equal(keeping.at(10), wanted)
     assert decode.call_count == 10 - kept
+
+
+def numbered_batches(records, targets):
+    def read(seed, epoch, index):
+        return {"rgb": np.full((2, 2, 3), index, "uint8")}, targets(np.full((2, 2), index, "uint8"))
+
+    return Batches(records, "train", read, 4, seed=0, shuffle=False, drop_remainder=False, settings={})
+
+
+@pytest.mark.parametrize("targets", [lambda labels: labels, lambda labels: {"labels": labels}])
+def test_labels_alone_come_as_a_bare_array(small_records, targets):
+    assert numbered_batches(small_records, targets)[1][1][:, 0, 0].tolist() == [4, 5, 6, 7]
+
+
+def test_further_targets_are_stacked_beside_the_labels(small_records):
+    batches = numbered_batches(
+        small_records,
+        lambda labels: {"labels": labels, "teacher_logits": np.full((1, 1, 6), labels[0, 0] / 2, "float32")},
+    )
+    *_, (_, targets) = batches.as_tf_dataset(fill=True).as_numpy_iterator()
+    assert targets["labels"][:, 0, 0].tolist() == [8, 9, 255, 255]
+    assert (targets["teacher_logits"].shape, targets["teacher_logits"].dtype) == ((4, 1, 1, 6), "float32")
+    assert targets["teacher_logits"][:2, 0, 0, 0].tolist() == [4, 4.5]

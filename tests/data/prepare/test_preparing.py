@@ -66,7 +66,7 @@ def test_camvid_weights_are_the_published_ones():
     assert balance.median_frequency_weights() == pytest.approx(wanted, abs=1e-4)
 
 
-def test_weights_worked_by_hand():
+def test_weights_of_a_worked_example():
     balance = ClassBalance(4)
     balance.add(np.bincount([0, 0, 0, 1], minlength=256))
     balance.add(np.bincount([0, 2, 2, 2], minlength=256))
@@ -110,7 +110,7 @@ def test_files_as_people_save_them_give_the_same_records(rooms, small_records, t
     assert msf.prepare(rooms, tmp_path / "again", "mm").manifest == small_records.manifest
 
 
-def test_accents_pair_however_they_are_spelt(rooms, tmp_path):
+def test_accents_pair_however_they_are_encoded(rooms, tmp_path):
     for part, form in (("rgb", "NFC"), ("depth", "NFD"), ("labels", "NFD")):
         (rooms / part / "room0011.png").rename(rooms / part / unicodedata.normalize(form, "café (1.2).png"))
     (rooms / "test.txt").write_text("café (1.2)\n", encoding="utf-8")
@@ -126,7 +126,7 @@ def fill(path, value, dtype="uint8", shape=(36, 48)):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("corrupt", "message"),
     [
         (lambda root: (root / "depth/room0003.png").unlink(), r"room0003.png has no partner in .*depth"),
         (lambda root: truncate(root / "rgb/room0003.png"), "room0003.png cannot be read"),
@@ -155,15 +155,15 @@ def fill(path, value, dtype="uint8", shape=(36, 48)):
         (lambda root: (root / "classes.txt").unlink(), "no classes.txt"),
     ],
 )
-def test_bad_data_is_named_and_earlier_records_stay_whole(rooms, small_records, spoil, message):
+def test_bad_data_is_named_and_earlier_records_stay_intact(rooms, small_records, corrupt, message):
     before = contents(small_records.folder)
-    spoil(rooms)
+    corrupt(rooms)
     with pytest.raises(msf.InputError, match=message):
         msf.prepare(rooms, small_records.folder, "mm")
     assert contents(small_records.folder) == before
 
 
-def test_every_offending_file_is_named_at_once_and_each_remedy_said_once(src, prepare):
+def test_every_offending_file_is_named_at_once_and_each_remedy_shown_once(src, prepare):
     msf.render_rooms(src, 30, (16, 12))
     for path in (src / "labels").iterdir():
         fill(path, 9, shape=(12, 16))
@@ -204,7 +204,7 @@ def test_palettes_that_an_optimiser_renumbered_are_refused(rooms, prepare, other
         prepare(rooms, depth_unit="mm")
 
 
-def test_a_mask_of_the_unturned_photo_gets_the_reason(rooms, prepare):
+def test_a_mask_of_the_unrotated_photo_gets_the_reason(rooms, prepare):
     exif = Image.Exif()
     exif[0x0112] = 6
     save(rooms / "rgb/room0003.png", photo(0, 36, 48), exif=exif)

@@ -1,6 +1,7 @@
 """Preparing again loses no other dataset, and no run."""
 
 import gc
+import json
 import shutil
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import keras_msf as msf
 from keras_msf import models
 from keras_msf.training import trainer
-from tests.support import cli, history, photo, save
+from tests.support import cli, history, photo, save, write
 from tests.tiny import RECIPE, Tiny, at_step
 
 
@@ -29,9 +30,9 @@ def test_two_folders_of_one_name_get_their_own_records(rooms, tmp_path, monkeypa
     assert msf.Records("tfrecords/frames").manifest == msf.prepare(rooms, "again", "mm").manifest
 
 
-@pytest.mark.parametrize("source_is_noted", [True, False])
-def test_another_dataset_is_refused_and_a_moved_one_is_not(rooms, small_records, tmp_path, source_is_noted):
-    if not source_is_noted:
+@pytest.mark.parametrize("source_is_saved", [True, False])
+def test_another_dataset_is_refused_and_a_moved_one_is_not(rooms, small_records, tmp_path, source_is_saved):
+    if not source_is_saved:
         (small_records.folder / ".msf-source").unlink()
     change_photos(other := shutil.copytree(rooms, tmp_path / "other"))
     with pytest.raises(msf.InputError, match="lacks 12 of their frames"):
@@ -49,7 +50,7 @@ def test_the_same_photos_with_other_classes_are_another_dataset(rooms, small_rec
         msf.prepare(other, small_records.folder, "mm")
 
 
-def test_a_dataset_in_use_outlasts_preparing_again(rooms, small_records):
+def test_a_dataset_in_use_survives_preparing_again(rooms, small_records):
     batches = small_records.batches("train", 4, seed=0)
     wanted = batches[1][0]["rgb"]
     for count in (6, 12):
@@ -63,7 +64,8 @@ def test_a_dataset_in_use_outlasts_preparing_again(rooms, small_records):
         small_records.batches("train")
 
 
-def test_a_run_goes_on_and_resumes_with_the_frames_that_it_started_with(rooms, small_records, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_a_run_continues_and_resumes_with_the_frames_that_it_started_with(rooms, small_records, tmp_path, monkeypatch):
     def prepare_again(_):
         change_photos(rooms)
         msf.prepare(rooms, small_records.folder, "mm")
@@ -84,3 +86,15 @@ def test_a_run_goes_on_and_resumes_with_the_frames_that_it_started_with(rooms, s
     gc.collect()
     again = msf.prepare(rooms, small_records.folder, "mm")
     assert {path.name for path in again.folder.glob("*.tfrecord")} == set(again.manifest.shards)
+
+
+def test_records_keep_their_colours_unless_the_dataset_has_its_own(rooms, small_records):
+    old = [[shade] * 3 for shade in range(6)]
+    write(small_records.folder / "manifest.json", json.dumps(small_records.manifest.to_json() | {"colours": old}))
+    write(rooms / "classes.txt", "\n".join([*small_records.classes, "cable"]))
+    colours = msf.prepare(rooms, small_records.folder, "mm").classes.to_json()["colours"]
+    assert colours == [*old, list(msf.Classes.of(7).colours[6])]
+    greys = {name: [class_id] * 3 for class_id, name in enumerate(small_records.classes)}
+    greys["wall"], greys["floor"] = greys["floor"], greys["wall"]
+    write(rooms / "msf.yaml", json.dumps({"rgb": "rgb", "labels": "labels", "colours": greys}))
+    assert msf.prepare(rooms, small_records.folder).classes.to_json()["colours"] == list(greys.values())

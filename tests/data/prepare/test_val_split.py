@@ -138,7 +138,7 @@ def test_short_clips_are_held_out_whole(src, prepare):
 
 
 @pytest.mark.parametrize("frames", [40, 260])
-def test_a_gap_parts_val_from_train_in_one_long_video(src, prepare, frames):
+def test_a_gap_separates_val_from_train_in_one_long_video(src, prepare, frames):
     panorama = scene(0, 8 * 180)
     for number in range(frames):
         add(src, f"frame{number}", panorama[:, 5 * number : 5 * number + 128])
@@ -150,6 +150,7 @@ def test_a_gap_parts_val_from_train_in_one_long_video(src, prepare, frames):
     assert prepare().manifest == records.manifest
 
 
+@pytest.mark.slow
 def test_camvids_video_at_15_frames_a_second_gets_a_gap(src, prepare):
     for path in sorted(shared("data/camvid/val").iterdir()):
         add(src, path.stem, np.asarray(Image.open(path).reduce(2)))

@@ -70,7 +70,7 @@ TRIANGLE = [[0, 0], [20, 0], [0, 20]]
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("corrupt", "message"),
     [
         (lambda path: labelme_file(path, [("Cup", "polygon", TRIANGLE, {})]), "differ only in letter case"),
         (lambda path: labelme_file(path, [("cup", "polygon", TRIANGLE[:2], {})]), "b.json has a polygon of 2 points"),
@@ -82,11 +82,11 @@ TRIANGLE = [[0, 0], [20, 0], [0, 20]]
         (lambda path: write(path.parent / "labels.txt", "mug"), r"name no class: \['cup'\]"),
     ],
 )
-def test_faulty_labelme_files_are_named(src, prepare, spoil, message):
+def test_faulty_labelme_files_are_named(src, prepare, corrupt, message):
     for seed, name in enumerate("ab"):
         save(src / f"{name}.png", photo(seed, 40, 60))
         labelme_file(src / f"{name}.json", [("cup", "polygon", TRIANGLE, {})])
-    spoil(src / "b.json")
+    corrupt(src / "b.json")
     with pytest.raises(InputError, match=message):
         prepare()
 
@@ -192,7 +192,7 @@ def test_vocs_palette_is_labelmes():
 
 
 @pytest.mark.parametrize("line", ["wall:1;2;3::", "wall:1.0,2.0,3.0::", "wall 1 2 3"])
-def test_a_garbled_line_of_a_label_map_is_not_skipped(src, prepare, line):
+def test_a_malformed_line_of_a_label_map_is_not_skipped(src, prepare, line):
     save(src / "JPEGImages/a.png", photo(0))
     save(src / "SegmentationClass/a.png", tiled([0, 1]))
     write(src / "labelmap.txt", f"background:0,0,0::\nhand:::\n{line}\nperson:9,9,0:head,hand,foot:sitting")

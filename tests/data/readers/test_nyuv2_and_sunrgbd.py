@@ -41,7 +41,7 @@ def test_the_official_mat(official, prepare, options, names, depth):
     assert frames["0009"].depth[0, :2] == pytest.approx(depth)
 
 
-def test_the_mat_needs_its_companions_and_to_be_whole(official, prepare):
+def test_the_mat_needs_its_companions_and_to_be_complete(official, prepare):
     mat = official / "nyu_depth_v2_labeled.mat"
     (official / "splits.mat").unlink()
     with pytest.raises(InputError, match=r"needs splits\.mat"):
@@ -121,6 +121,7 @@ def test_sunrgbd_with_a_real_scene_and_the_real_split(src, prepare, capsys):
     assert "1 scenes are not in" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_real_sunrgbd_split_has_the_published_sizes(src):
     split = scipy.io.loadmat(shared("data/samples/sunrgbd/allsplit.mat"), squeeze_me=True)
     scenes = [path.removeprefix("/data1/SUNRGBD/").rstrip("/") for path in (*split["alltest"], *split["alltrain"])]

@@ -74,7 +74,7 @@ def test_camvids_names_give_segnets_splits():
         assert {camvid.split_of(path.stem) for path in shared(f"data/camvid/{split}annot").iterdir()} == {split}
 
 
-def test_camvids_stray_colours_are_void_in_one_frame_only(src, prepare):
+def test_camvids_unlisted_colours_are_void_in_one_frame_only(src, prepare):
     src.mkdir()
     shutil.copy(shared("data/samples/camvid32/label_colors.txt"), src)
 
@@ -100,7 +100,7 @@ def test_another_datasets_option_is_refused(cityscapes, prepare, option, message
         prepare(**option)
 
 
-def test_one_datasets_palette_is_not_held_against_the_next(src, prepare):
+def test_one_datasets_palette_does_not_affect_the_next(src, prepare):
     for shade in (1, 2):
         for seed in range(2):
             save(src / f"{shade}/image_2/{seed}.png", photo(seed))
@@ -108,3 +108,10 @@ def test_one_datasets_palette_is_not_held_against_the_next(src, prepare):
             mask.putpalette([channel for index in range(256) for channel in (index, shade, 255)])
             mask.save(src / f"{shade}/semantic/{seed}.png")
         assert next(prepare(src / f"{shade}").frames("val")).labels[0, :2].tolist() == [0, 13]
+
+
+def test_segnets_camvid_has_no_32_classes(src, prepare):
+    save(src / "train/a.png", photo(0))
+    save(src / "trainannot/a.png", tiled([0, 1]))
+    with pytest.raises(InputError, match="needs the original download"):
+        prepare(classes=32)

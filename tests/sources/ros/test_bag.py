@@ -1,3 +1,5 @@
+import platform
+import sys
 from contextlib import nullcontext
 
 import numpy as np
@@ -11,10 +13,11 @@ from keras_msf.sources import open_stream
 from keras_msf.sources.ros.bags.reader import Message
 from keras_msf.sources.ros.bags.timeline import Timeline
 from keras_msf.sources.stream import Request
-from tests.support import photo, python, shared, tiled
+from tests.support import photo, python, shared, tiled, unavailable
 
 COLOUR, DEPTH = "/camera/color/image_raw", "/camera/depth/image_rect_raw"
 ALIGNED = "/camera/aligned_depth_to_color/image_raw"
+HAS_REALSENSE_WHEEL = (sys.platform, platform.machine()) == ("linux", "x86_64") and sys.version_info < (3, 13)
 
 
 class Recording:
@@ -68,7 +71,7 @@ class Recording:
 
 def read(path, model_depth="optional", **options):
     with open_stream(str(path), Request(model_depth, **options)) as stream:
-        return {shot.name: shot.read() for shot in stream.frames}
+        return {frame.name: frame.read() for frame in stream.frames}
 
 
 def distances(frames):
@@ -150,12 +153,12 @@ def test_two_cameras_need_a_choice(tmp_path):
         bag.image(f"/{side}/color/image_raw", photo(seed), "rgb8", frame=side)
         bag.image(f"/{side}/depth/image_raw", millimetres(1000 + seed), "16UC1", frame=side)
     path = bag.done()
-    with pytest.raises(InputError, match="--rgb-topic: /left/color/image_raw, /right/color/image_raw"):
+    with pytest.raises(InputError, match="`rgb_topic=`: /left/color/image_raw, /right/color/image_raw"):
         read(path)
     assert distances(read(path, rgb_topic="/right/color/image_raw")) == [1.001]
 
 
-def test_realsenses_recorder_notes_its_unit_and_adds_a_field(tmp_path):
+def test_realsenses_recorder_stores_its_unit_and_adds_a_field(tmp_path):
     bag = Recording(tmp_path)
     bag.add("/device_0/sensor_0/option/Depth Units/value", "std_msgs/msg/Float32", data=0.0001)
     bag.image("/device_0/sensor_0/Color_0/image/data", photo(0), "rgb8", tail=bytes(4))
@@ -170,7 +173,7 @@ def test_the_real_bag_is_labelled_from_colour_and_says_why(capsys):
 
 
 @pytest.mark.parametrize("kind", ["ros1", "sqlite3", "mcap"])
-def test_a_bag_cut_short_is_named(tmp_path, kind):
+def test_a_truncated_bag_is_named(tmp_path, kind):
     bag = Recording(tmp_path, kind)
     bag.image(COLOUR, photo(0), "rgb8")
     path = bag.done()
@@ -189,7 +192,7 @@ def test_a_bag_cut_short_is_named(tmp_path, kind):
         ("/front/aligned_depth_to_color/image_raw", "front_aligned", None),
     ],
 )
-def test_a_like_lens_is_not_enough(tmp_path, topic, frame, reason):
+def test_matching_intrinsics_are_not_enough(tmp_path, topic, frame, reason):
     bag = Recording(tmp_path)
     for side in ("front", "rear"):
         bag.image(f"/{side}/color/image_raw", photo(0), "rgb8", frame=side)
@@ -266,13 +269,18 @@ def test_realsenses_db3_shows_unregistered_depth(tmp_path, change, reason):
 
 @pytest.mark.parametrize("unit", [None, "fine", "0"])
 def test_a_realsense_unit_that_cannot_be_read_is_asked_for(tmp_path, unit):
-    with pytest.raises(InputError, match="--depth-unit"):
+    with pytest.raises(InputError, match="`depth_unit=`"):
         read(path := realsense_db3(tmp_path, unit))
     assert distances(read(path, depth_unit="d405")) == [0.4]
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(not HAS_REALSENSE_WHEEL, reason="pyrealsense2 is not built for this platform")
 def test_the_sdks_own_recordings(tmp_path):
-    pytest.importorskip("pyrealsense2", exc_type=ImportError)
+    try:
+        import pyrealsense2  # noqa: F401
+    except ImportError as error:
+        unavailable(f"pyrealsense2 ({error})")
     for name, camera in (("d405", (0.0001, 0, 615)), ("d435", (0.001, 0.015, 390))):
         assert python(shared("cases/record_realsense.py"), tmp_path / f"{name}.db3", *camera).returncode == 0
     assert set(distances(read(tmp_path / "d405.db3", "required"))) == {0.4}

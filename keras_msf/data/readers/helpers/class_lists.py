@@ -44,7 +44,7 @@ def _name(text: str) -> str:
 
 
 def _without_heading(lines: list[Line]) -> list[Line]:
-    """Drop what can only be a heading."""
+    """Drop a first line that is certainly a heading."""
     entries = [line for line in lines if line.is_entry]
     if len(entries) < 2:
         return lines
@@ -53,7 +53,7 @@ def _without_heading(lines: list[Line]) -> list[Line]:
     words = _words(first.text) - {"pixel", "of"}
     is_heading = words <= _TITLE_WORDS and (len(words) > 1 or bool(words & _HEADING_WORDS))
     if underlined or is_heading or first.text.endswith(":"):
-        rest = lines[lines.index(second) + bool(underlined) :]
+        rest = lines[lines.index(second) + (1 if underlined else 0) :]
         return _without_heading(rest[next((i for i, line in enumerate(rest) if line.is_entry), 0) :])
     return lines
 
@@ -75,19 +75,18 @@ def _numbered(entries: list[Line]) -> list[tuple[int, str]] | None:
         matches = [form.fullmatch(line.text) for line in entries]
         found = [match for match in matches if match]
         names = [_name(match["name"]) for match in found]
-        marked = sum(bool(match["separator"]) for match in found)
+        has_separators = any(match["separator"] for match in found)
         # `shelf 1` and `shelf 2` are names, and so is one `2 seater` among many.
-        if not marked and (len(set(names)) < len(names) or 2 * len(found) < len(entries) or len(found) < 2):
+        if not has_separators and (len(set(names)) < len(names) or 2 * len(found) < len(entries) or len(found) < 2):
             continue
-        if not marked and form is _ID_LAST and len(found) < len(entries) and found[0]["id"] != "0":
+        if not has_separators and form is _ID_LAST and len(found) < len(entries) and found[0]["id"] != "0":
             continue
         if len(found) < len(entries):
             lacking = entries[matches.index(None)]
             raise InputError(f"{lacking.place}: {lacking.text[:40]!r} has no id, and other lines have.", _WRITE_IDS)
-        if columns := next(
-            (m for m in found if re.search("[,;]", m["separator"] or "") and _has_columns(m["name"])), None
-        ):
-            raise InputError(f"{entries[found.index(columns)].place} has several columns.", _WRITE_IDS)
+        for line, match in zip(entries, found, strict=True):
+            if re.search("[,;]", match["separator"] or "") and _has_columns(match["name"]):
+                raise InputError(f"{line.place} has several columns.", _WRITE_IDS)
         return [(int(match["id"]), name) for match, name in zip(found, names, strict=True)]
     return None
 
@@ -105,7 +104,7 @@ def _from_ids(path: Path, numbered: list[tuple[int, str]]) -> ClassList:
 
 
 def _from_order(path: Path, lines: list[Line]) -> ClassList:
-    """A blank line may stand for an id, and a title for none. Then the masks must bear our reading out."""
+    """Number the names in order. If a blank line or a possible title makes that a guess, the masks must confirm it."""
     names: list[str] = []
     if_absent: dict[int, InputError] = {}
     for line in lines:
@@ -127,7 +126,7 @@ def _read(path: Path) -> tuple[list[Line], list[tuple[int, str]] | None]:
     # Spreadsheets pad rows with separators, and YAML lists start lines with a dash.
     lines = [Line(place, re.sub(r"^[-*]\s+|[,;\s]+$|^[][{}]$", "", text)) for place, text in read_lines(path)]
     # LabelMe's lists start with the name of void.
-    lines = _without_heading(lines[lines[0].text == "__ignore__" :])
+    lines = _without_heading(lines[1:] if lines[0].text == "__ignore__" else lines)
     entries = [line for line in lines if line.is_entry]
     if coloured := next((line for line in entries if _COLOUR.search(line.text)), None):
         remedy = f"{_WRITE_IDS} For masks in colour, give `colours:` in a YAML file."

@@ -10,14 +10,14 @@ from keras_msf.data.readers.helpers.json_files import checked_points
 
 
 def _unpack_runs(text: str) -> list[int]:
-    """Read compressed run lengths. pycocotools would fill a short mask with whatever memory held."""
+    """Read compressed run lengths. pycocotools would fill a short mask with uninitialised memory."""
     runs: list[int] = []
     value = shift = 0
     for letter in text:
         # Five bits a letter, lowest first. The sixth says that more follow, and the last value bit is the sign.
         code = ord(letter) - ord("0")
         if not 0 <= code < 64 or shift > 35:
-            raise ValueError("a mask's run lengths are garbled")
+            raise ValueError("a mask's run lengths are corrupt")
         value, shift = value | (code & 31) << shift, shift + 5
         if code < 32:
             value -= (code >= 16) << shift
@@ -27,7 +27,7 @@ def _unpack_runs(text: str) -> list[int]:
 
 
 def _runs(segmentation: Any, size: Size) -> Array:
-    """Return the lengths of the runs down the columns, outside and inside by turns."""
+    """Return the lengths of the runs down the columns, alternately outside and inside."""
     if isinstance(segmentation, list):
         outlines = (checked_points(outline, size) for outline in segmentation)
         # Fewer than three points enclose nothing, and pycocotools would take two for a box.
@@ -53,7 +53,7 @@ def stretched(segmentation: Any, x: float, y: float) -> Any:
 
 
 def draw(objects: list[tuple[int, Any]], size: Size, outside: int = 0) -> Array:
-    """Draw (class id, segmentation) pairs. COCO has no order in depth, so smaller ones go on top."""
+    """Draw (class id, segmentation) pairs. COCO has no drawing order, so smaller ones go on top."""
     labels = np.full(size.width * size.height, outside, np.uint8)
     masks = [(class_id, _runs(segmentation, size)) for class_id, segmentation in objects]
     for class_id, runs in sorted(masks, key=lambda mask: -mask[1][1::2].sum()):

@@ -1,43 +1,32 @@
 """What the readers of JSON annotations share."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import as_input_error
 from keras_msf.core.frame import Array, Size
-from keras_msf.imaging.folders import ALL_LEVELS, frame_name, walk
+from keras_msf.imaging.folders import frame_name
 
-# Telling the layout should be quick, even if someone gives their whole home folder.
-LEVELS_TO_RECOGNISE = 3
+# Detecting the layout should be quick, even if someone gives their whole home folder.
+DETECTION_LEVELS = 3
 
 
-@contextmanager
-def expecting(kind: str, origin: object) -> Iterator[None]:
+def expecting(kind: str, origin: object) -> AbstractContextManager[None]:
     """Turn any failure to parse a file, or to find its fields, into a message."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"{origin} is not {kind}: {cause[:200]}.", "Save or export such files again.") from error
+    failures = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+    return as_input_error(failures, f"{origin} is not {kind}", "Save or export such files again.")
 
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def json_files(root: Path, levels: int = ALL_LEVELS) -> Iterator[Path]:
-    return (path for path in walk(root, levels) if path.suffix.lower() == ".json")
-
-
 def has_keys(path: Path, *keys: str) -> bool:
-    """Tell a file's kind without parsing it, so that a damaged one is still known."""
+    """Tell a file's kind without parsing it, so that a damaged one is still recognised."""
     content = path.read_bytes()
     return all(f'"{key}"'.encode() in content for key in keys)
 
@@ -58,7 +47,7 @@ def frame_size(width: Any, height: Any) -> Size:
 
 
 def checked_points(coordinates: Any, size: Size) -> Array:
-    """Return [N, 2] points. Drawing ones far outside the frame would take without limit."""
+    """Return [N, 2] points. Drawing ones far outside the frame would take unbounded time."""
     points = np.array(coordinates, float).reshape(-1, 2)
     if not (np.abs(points) <= 4 * max(size)).all():
         raise ValueError(f"a point lies far outside the {size} frame")

@@ -14,10 +14,10 @@ from keras_msf.core.errors import as_input_error
 from keras_msf.core.frame import Array, Size
 
 
-def expecting_official(path: Path, *more_failures: type[Exception]) -> AbstractContextManager[None]:
+def expecting_official(path: Path, *more: type[Exception]) -> AbstractContextManager[None]:
     """Turn any failure to find what the official file holds into a message."""
-    failures = (OSError, ValueError, TypeError, LookupError, NotImplementedError, zlib.error, *more_failures)
-    return as_input_error(failures, f"{path} is damaged, or is not the official file", "Download it again.")
+    failures = (OSError, ValueError, TypeError, LookupError, NotImplementedError, zlib.error)
+    return as_input_error(failures + more, f"{path} is damaged, or is not the official file", "Download it again.")
 
 
 def variable(path: Path, name: str) -> Any:

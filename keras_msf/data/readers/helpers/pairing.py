@@ -1,10 +1,10 @@
-"""Matching a frame's files by name. A missing partner fails when it is read, and so is listed with other faults."""
+"""Matching a frame's files by name. A missing partner fails when it is read, and so is reported with other errors."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Generic, NoReturn
+from typing import Any, Generic, NoReturn
 
 from keras_msf.core.errors import InputError, refuse_all
 from keras_msf.core.frame import Array
@@ -59,14 +59,15 @@ def pair(
 ) -> dict[str, Sample]:
     """Return a sample for every name that any of the files has."""
     first_file: dict[str, Path] = {}
-    for files in (rgb, labels, depth, instances):
-        if files and rgb.paths.keys().isdisjoint(files.paths):
+    kinds: list[Files[Any] | None] = [rgb, labels, depth, instances]
+    for files in filter(None, kinds):
+        if rgb.paths.keys().isdisjoint(files.paths):
             refuse_all(
                 f"No file in {files.place} is named like one in {rgb.place}. Give each frame's files one name, "
                 "or describe their names in a YAML file:",
                 [f"{path} has no partner." for path in (*rgb.paths.values(), *files.paths.values())],
             )
-        for name, path in files.paths.items() if files else ():
+        for name, path in files.paths.items():
             first_file.setdefault(name, path)
     return {
         name: Sample(
@@ -85,7 +86,7 @@ def _stem(name: str) -> str:
 
 
 def add_depth(root: Path, samples: dict[str, Sample], options: ReaderOptions) -> dict[str, Sample]:
-    """Give the frames of an annotation tool's export, which has no depth, that of a `depth/` folder in it."""
+    """Add depth from a `depth/` folder to an annotation tool's export, which has none of its own."""
     folder = folder_in(root, "depth")
     if not folder or options.depth_kind == "none":
         return samples

@@ -1,7 +1,7 @@
 """Dividing frames into splits: by lists, or by folder names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
@@ -10,7 +10,7 @@ from keras_msf.core.logs import logger
 from keras_msf.data.readers.helpers.text_files import Line, read_lines
 from keras_msf.data.sample import SPLITS, Sample, Splits
 from keras_msf.imaging.decoding import PLANE_SUFFIXES
-from keras_msf.imaging.folders import entries, frame_name
+from keras_msf.imaging.folders import frame_name, walk
 
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -19,7 +19,7 @@ SPLIT_WORDS = {
 }
 
 
-class _FrameFinder:
+class _FrameLookup:
     """Finds the frame that a line names: as it is, as a path, or as the first of several paths."""
 
     def __init__(self, samples: Mapping[str, Sample]) -> None:
@@ -35,8 +35,10 @@ class _FrameFinder:
         return names
 
     def find(self, line: str) -> str | None:
-        first_of_several = re.match(r"([^\t]+)\t|([^\s,]+)[\s,]+(\S*[/\\]|-?\d+$)", line)
-        for text in (line, line.strip("\"'"), *filter(None, first_of_several.groups()[:2] if first_of_several else ())):
+        texts = [line, line.strip("\"'")]
+        if first_column := re.match(r"([^\t]+)\t|([^\s,]+)[\s,]+(?:\S*[/\\]|-?\d+$)", line):
+            texts.append(first_column[1] or first_column[2])
+        for text in texts:
             if text in self._samples:
                 return text
             for ending in _endings(text):
@@ -59,10 +61,14 @@ def _split_by_folder(name: str) -> str:
     return next((SPLIT_WORDS[part] for part in name.lower().split("/")[:-1] if part in SPLIT_WORDS), "train")
 
 
+def group_by_split(samples: Mapping[str, Sample], split_of: Callable[[str], str | None]) -> Splits:
+    return {split: [sample for name, sample in samples.items() if split_of(name) == split] for split in SPLITS}
+
+
 def divide(samples: Mapping[str, Sample], lists: Mapping[str, list[Line]]) -> Splits:
     """Divide samples by the lines that list each split. Without one for train, the rest go by their folders."""
     split_of: dict[str, str] = {}
-    problems, finder = [], _FrameFinder(samples)
+    problems, finder = [], _FrameLookup(samples)
     for split in (split for split in SPLITS if split in lists):
         for line in lists[split]:
             if (name := finder.find(line.text)) is None:
@@ -76,14 +82,14 @@ def divide(samples: Mapping[str, Sample], lists: Mapping[str, list[Line]]) -> Sp
     if "train" not in lists:
         split_of = {name: _split_by_folder(name) for name in samples} | split_of
     elif unlisted := len(samples) - len(split_of):
-        logger.info(f"{unlisted} frames are in no split list, and are left out.")
-    return {split: [samples[name] for name in samples if split_of.get(name) == split] for split in SPLITS}
+        logger.warning(f"{unlisted} frames are in no split list, and are left out.")
+    return group_by_split(samples, split_of.get)
 
 
 def find_lists(folder: Path) -> dict[str, list[Line]]:
     lists: dict[str, list[Line]] = {}
-    for path in entries(folder):
-        if path.suffix.lower() == ".txt" and (split := SPLIT_WORDS.get(path.stem.lower())):
+    for path in walk(folder, [".txt"], 0):
+        if split := SPLIT_WORDS.get(path.stem.lower()):
             lists.setdefault(split, []).extend(read_lines(path))
     return lists
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from keras_msf.core.classes import Classes, Colour
-from keras_msf.core.errors import InputError, refuse_all
+from keras_msf.core.errors import InputError, errors_at, refuse_all
 from keras_msf.imaging.folders import frame_name
 
 
@@ -18,15 +18,15 @@ class Line(NamedTuple):
 
 
 def read_text(path: Path) -> str:
-    refusal = InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
+    not_text = InputError(f"{path} is not UTF-8 text. Save it again as UTF-8.")
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise refusal from error
+        raise not_text from error
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     if "\0" in text:
-        raise refusal
+        raise not_text
     return text
 
 
@@ -36,10 +36,8 @@ def read_lines(path: Path) -> list[Line]:
 
 
 def make_classes(origin: object, names: list[str], colours: list[Colour] | None = None) -> Classes:
-    try:
+    with errors_at(origin):
         return Classes(tuple(names), tuple(colours)) if colours else Classes.of(names)
-    except InputError as error:
-        raise error.at(origin) from error
 
 
 def colour_table(origin: object, entries: list[tuple[Colour, str]]) -> dict[Colour, str]:

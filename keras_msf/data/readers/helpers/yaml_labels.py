@@ -23,23 +23,23 @@ class Labels(NamedTuple):
     if_absent: dict[int, InputError]
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
 def _ids(value: Any, owner: str) -> list[int]:
-    if not all(isinstance(item, str) and re.fullmatch(r"-?\d{1,9}", item) for item in _listed(value)):
+    if not all(isinstance(item, str) and re.fullmatch(r"-?\d{1,9}", item) for item in _as_list(value)):
         raise InputError(f"{owner} needs a whole number, or a list of them. Write {_FORMS}.")
-    return list(map(int, _listed(value)))
+    return list(map(int, _as_list(value)))
 
 
 def _colours(value: Any, owner: str) -> list[Colour]:
     is_one = isinstance(value, list) and all(isinstance(item, str) and item.isdigit() for item in value)
     colours = []
-    for item in [value] if is_one else _listed(value):
-        if not item or not all(isinstance(part, str) for part in _listed(item)):
+    for item in [value] if is_one else _as_list(value):
+        if not item or not all(isinstance(part, str) for part in _as_list(item)):
             raise InputError(f'{owner} needs a colour, as in [255, 0, 0] or "#ff0000". Without quotes, # is a comment.')
-        colours.append(parse_colour(" ".join(_listed(item)), owner))
+        colours.append(parse_colour(" ".join(_as_list(item)), owner))
     return colours
 
 
@@ -67,8 +67,8 @@ def _mapping(
     # Under either key, a class called void can only be meant as void.
     void = [value for name in list(values) if name.lower() == "void" for value in values.pop(name)]
     classes = _class_list(fields.get("classes", list(values)), path).classes
-    if strangers := values.keys() ^ set(classes):
-        raise InputError(f"`classes:` and `{key}:` must name the same classes. They differ in {sorted(strangers)}.")
+    if unmatched := values.keys() ^ set(classes):
+        raise InputError(f"`classes:` and `{key}:` must name the same classes. They differ in {sorted(unmatched)}.")
     table: dict[Value, int] = {}
     for class_id, name in enumerate(classes):
         _add(table, values[name], class_id, classes)
@@ -86,8 +86,8 @@ def read_labels(fields: dict[str, Any], path: Path) -> Labels:
     if "colours" in fields:
         classes, colours = _mapping(fields, "colours", _colours, path)
         first_colour = {class_id: colour for colour, class_id in reversed(colours.items())}
-        drawn = Classes(classes.names, tuple(first_colour[class_id] for class_id in range(len(classes))))
-        return Labels(drawn, LabelTable({}, remedy, colours, by_colour=True), False, {})
+        coloured = Classes(classes.names, tuple(first_colour[class_id] for class_id in range(len(classes))))
+        return Labels(coloured, LabelTable({}, remedy, colours, by_colour=True), False, {})
     classes, listed, if_absent, assumes_void = _class_list(fields["classes"], path)
     ids, void = dict(listed), _ids(fields.get("void", []), "void")
     _add(ids, void, VOID, classes)

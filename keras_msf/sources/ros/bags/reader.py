@@ -1,14 +1,14 @@
 """The messages of a ROS 1 or ROS 2 bag, through rosbags."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import as_input_error
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 
@@ -21,20 +21,14 @@ class Message(NamedTuple):
     fields: Any
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
+def _reading(path: Path) -> AbstractContextManager[None]:
+    remedy = "If its recording was cut off, run rosbag reindex or ros2 bag reindex. If it is .zstd, give its folder."
     # rosbags passes on whatever SQLite, the decompressors and its own assertions raise.
-    except Exception as error:
-        remedy = (
-            "If its recording was cut off, run rosbag reindex or ros2 bag reindex. If it is .zstd, give its folder."
-        )
-        raise InputError(f"{path} cannot be read as a ROS bag ({str(error)[:200]}).", remedy) from error
+    return as_input_error((Exception,), f"{path} cannot be read as a ROS bag", remedy)
 
 
 class BagReader:
-    """It uses the standard message types alone: rosbags would turn a bag's own definitions into code, and run it."""
+    """Uses only the standard message types: rosbags would turn a bag's own definitions into code, and run it."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -50,10 +44,10 @@ class BagReader:
 
     def topics(self, *types: str) -> list[str]:
         """Return the topics of these types that have messages."""
-        return sorted({link.topic for link in self._bag.connections if link.msgtype in types and link.msgcount})
+        return sorted({conn.topic for conn in self._bag.connections if conn.msgtype in types and conn.msgcount})
 
     def count(self, topic: str) -> int:
-        return sum(link.msgcount for link in self._bag.connections if link.topic == topic)
+        return sum(conn.msgcount for conn in self._bag.connections if conn.topic == topic)
 
     def _parse(self, raw: bytes, type_name: str) -> Any:
         if not self._is_ros1:
@@ -63,15 +57,15 @@ class BagReader:
         return definition.deserialize_ros1(raw, 0, definition.cls, self._types)[0]
 
     def messages(self, topic: str) -> Iterator[Message]:
-        links = [link for link in self._bag.connections if link.topic == topic]
+        connections = [conn for conn in self._bag.connections if conn.topic == topic]
         with _reading(self.path):
-            for link, recorded, raw in self._bag.messages(links):
-                fields = self._parse(raw, link.msgtype)
+            for conn, recorded, raw in self._bag.messages(connections):
+                fields = self._parse(raw, conn.msgtype)
                 stamp = fields.header.stamp if hasattr(fields, "header") else None
                 yield Message((stamp.sec * 10**9 + stamp.nanosec if stamp else 0) or recorded, recorded, fields)
 
     def first(self, topic: str, *types: str) -> Any:
         """Return the fields of a topic's first message, or None if there is none of these types."""
-        return (
-            next((message.fields for message in self.messages(topic)), None) if topic in self.topics(*types) else None
-        )
+        if topic not in self.topics(*types):
+            return None
+        return next((message.fields for message in self.messages(topic)), None)

@@ -1,4 +1,4 @@
-"""What the RealSense SDK's recorder notes beside its images: as messages in a `.bag`, and as text in a `.db3`."""
+"""What the RealSense SDK's recorder stores beside its images: as messages in a `.bag`, and as text in a `.db3`."""
 
 import math
 import re
@@ -18,10 +18,10 @@ def stream_of(topic: str) -> str | None:
     return match[1] if match else None
 
 
-def _numbers(note: Any, *keys: str) -> Array | None:
+def _numbers(message: Any, *keys: str) -> Array | None:
     """Read from text such as `fx=615;ppx=320;translation=0.015,0,0`."""
     try:
-        fields = dict(field.split("=") for field in note.data.split(";") if field)
+        fields = dict(field.split("=") for field in message.data.split(";") if field)
         return np.array(",".join(fields[key] for key in keys).split(","), float)
     except (KeyError, ValueError):
         return None
@@ -30,9 +30,9 @@ def _numbers(note: Any, *keys: str) -> Array | None:
 def metres_per_count(bag: BagReader, depth: str) -> float | None:
     sensor = "/".join(depth.split("/")[:3])
     for name in ("Depth Units", "Depth_Units"):
-        if note := bag.first(f"{sensor}/option/{name}/value", "std_msgs/msg/Float32", _STRING):
+        if message := bag.first(f"{sensor}/option/{name}/value", "std_msgs/msg/Float32", _STRING):
             try:
-                return unit if 0 < (unit := float(note.data)) < math.inf else None
+                return unit if 0 < (unit := float(message.data)) < math.inf else None
             except ValueError:
                 return None
     return None
@@ -40,8 +40,8 @@ def metres_per_count(bag: BagReader, depth: str) -> float | None:
 
 def intrinsics(bag: BagReader, topic: str) -> Array | None:
     """Return fx, cx, fy and cy from a `.db3`."""
-    note = bag.first(f"{stream_of(topic)}/camera_info", _STRING)
-    return _numbers(note, "fx", "ppx", "fy", "ppy") if note else None
+    message = bag.first(f"{stream_of(topic)}/camera_info", _STRING)
+    return _numbers(message, "fx", "ppx", "fy", "ppy") if message else None
 
 
 def position(bag: BagReader, topic: str) -> Array | None:
@@ -49,5 +49,5 @@ def position(bag: BagReader, topic: str) -> Array | None:
     stream = stream_of(topic)
     if pose := bag.first(f"{stream}/tf/0", "geometry_msgs/msg/Transform"):
         return np.array([pose.translation.x, pose.translation.y, pose.translation.z])
-    notes = (bag.first(name, _STRING) for name in bag.topics(_STRING) if name.startswith(f"{stream}/tf/ref_"))
-    return next((_numbers(note, "translation") for note in notes), None)
+    messages = (bag.first(name, _STRING) for name in bag.topics(_STRING) if name.startswith(f"{stream}/tf/ref_"))
+    return next((_numbers(message, "translation") for message in messages), None)

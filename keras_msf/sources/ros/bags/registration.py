@@ -26,7 +26,7 @@ def _intrinsics(bag: BagReader, topic: str) -> Any:
     return matrix[[0, 2, 4, 5]] if matrix.any() else None
 
 
-def _shared_names(first: str, second: str) -> int:
+def _common_prefix(first: str, second: str) -> int:
     pairs = zip(first.split("/"), second.split("/"), strict=False)
     return next((count for count, (a, b) in enumerate(pairs) if a != b), first.count("/") + 1)
 
@@ -47,6 +47,7 @@ def difference(bag: BagReader, depth: str, colour: str, frame_of: dict[str, str]
         return None
     if frame and frame_of[colour] and not says_registered(depth):
         return f"its frame is {frame}, and the colour's {frame_of[colour]}"
+    # With several cameras, depth belongs to the colour topic with its frame id, or else the most similar name.
     others = (topic for topic in frame_of if topic != depth)
-    owner = max([colour, *others], key=lambda topic: (frame == frame_of[topic] != "", _shared_names(depth, topic)))
+    owner = max([colour, *others], key=lambda topic: (frame == frame_of[topic] != "", _common_prefix(depth, topic)))
     return None if owner == colour else f"it belongs with {owner}"

@@ -32,10 +32,10 @@ class Timeline:
         end = bisect_right(self._times, other.stamped + self._max_gap, key=lambda times: times[0])
         if start >= end:
             return None
-        # A simulator's clock may start again, and then only the time of recording tells the takes apart.
-        apart = [
+        # A simulator's clock may restart and repeat stamps. Only the time of recording then tells them apart.
+        gaps = [
             (abs(stamped - other.stamped), abs(recorded - other.recorded), i)
             for stamped, recorded, i in self._times[start:end]
         ]
-        same_take = min(lag for _, lag, _ in apart) + _SECOND
-        return self._fetch(min(entry for entry in apart if entry[1] <= same_take)[2])
+        max_lag = min(lag for _, lag, _ in gaps) + _SECOND
+        return self._fetch(min(entry for entry in gaps if entry[1] <= max_lag)[2])

@@ -13,13 +13,14 @@ from keras_msf.sources.ros.bags.reader import IMAGE_TYPES, BagReader
 from keras_msf.sources.ros.messages import images
 from keras_msf.sources.stream import Request
 
-# These share depth's encodings.
+# These topics have the same encodings as depth.
 _NOT_DEPTH = re.compile(r"confidence|disparity|thermal|(?<![a-z])(ir|infra\d?|infrared)(?![a-z])", re.IGNORECASE)
 _MESSAGES_TRIED = 5
 _REGISTER = "Record registered depth: align_depth.enable:=true for RealSense, or depth_image_proc's register node."
 
 
 def _prefer(topics: list[str], *tests: Callable[[str], object]) -> list[str]:
+    """Filter by each test in turn, skipping any test that no topic passes."""
     for test in tests:
         topics = list(filter(test, topics)) or topics
     return topics
@@ -32,10 +33,10 @@ class Topics:
         self._bag = bag
         self._first = {topic: bag.first(topic, *IMAGE_TYPES) for topic in bag.topics(*IMAGE_TYPES)}
         readable = [topic for topic, message in self._first.items() if message and not topic.endswith("/zstd")]
-        deep = [topic for topic in readable if images.is_depth(self._first[topic], topic)]
-        self._depths = [topic for topic in deep if not _NOT_DEPTH.search(topic)]
+        depth_like = [topic for topic in readable if images.is_depth(self._first[topic], topic)]
+        self._depths = [topic for topic in depth_like if not _NOT_DEPTH.search(topic)]
         self._colours = _prefer(
-            [topic for topic in readable if topic not in deep],
+            [topic for topic in readable if topic not in depth_like],
             lambda topic: not images.is_grey(self._first[topic]),
             lambda topic: "depth" not in topic.split("/")[2:],
         )
@@ -54,25 +55,23 @@ class Topics:
         raise failure.at(f"{topic} of {self._bag.path}")
 
     def _only(self, topics: list[str], kind: str, option: str) -> str:
-        # A raw topic and its compressed twin are one camera.
-        twins = {f"{topic}/{transport}" for topic in topics for transport in ("compressed", "compressedDepth")}
-        distinct = [topic for topic in topics if topic not in twins]
+        # A raw topic and its compressed version are one camera.
+        compressed = {f"{topic}/{transport}" for topic in topics for transport in ("compressed", "compressedDepth")}
+        distinct = [topic for topic in topics if topic not in compressed]
         if len(distinct) != 1:
             listed = ", ".join(distinct or self._first) or "it has no image topics"
             raise InputError(f"{self._bag.path} has {len(distinct)} {kind} topics. Choose with {option}: {listed}.")
         return distinct[0]
 
     def colour(self, wanted: str | None) -> str:
-        topic = wanted or self._only(self._colours, "colour", "--rgb-topic")
+        topic = wanted or self._only(self._colours, "colour", "`rgb_topic=`")
         check_choice("image topic", topic, self._first)
         self._size(topic, images.colour)
         if (encoding := images.encoding_of(self._first[topic])) in ("8uc3", "8uc4"):
-            logger.info(
-                f"{topic} is {encoding.upper()}, which names no order of colours. Taking it as OpenCV's, blue first."
-            )
+            logger.warning(f"{topic} is {encoding.upper()}, which has no channel order. Assuming BGR, as in OpenCV.")
         return topic
 
-    def _misfit(self, colour: str, depth: str, assume_registered: bool) -> InputError | None:
+    def _mismatch(self, colour: str, depth: str, assume_registered: bool) -> InputError | None:
         """Return why a depth topic cannot be used with a colour topic, if it cannot."""
         try:
             size = self._size(depth, images.depth)
@@ -83,29 +82,28 @@ class Topics:
             return InputError(f"{unregistered} it is {size}, and the colour {colour_size}.", _REGISTER)
         frame_of = {topic: self._frame(topic) for topic in (depth, colour, *self._colours)}
         if not assume_registered and (difference := registration.difference(self._bag, depth, colour, frame_of)):
-            remedy = f"{_REGISTER} If it is registered after all, give --assume-registered."
+            remedy = f"{_REGISTER} If it is registered after all, give `assume_registered=True`."
             return InputError(f"{unregistered} {difference}.", remedy)
         return None
 
     def depth(self, colour: str, request: Request) -> str | None:
-        """Return the depth topic to use. A model that can do without gets None where no topic will serve."""
+        """Return the depth topic to use. It is None if no topic is usable and the model can do without depth."""
         if request.depth_topic == "none" and request.needs_depth:
-            raise InputError("This model was trained with depth, and needs it. Leave out --depth-topic none.")
+            raise InputError('This model was trained with depth, and needs it. Leave out `depth_topic="none"`.')
         if not request.uses_depth or request.depth_topic == "none":
             return None
         if request.depth_topic:
             check_choice("image topic", request.depth_topic, self._first)
         topics = [request.depth_topic] if request.depth_topic else self._depths
-        misfits = {topic: self._misfit(colour, topic, request.assume_registered) for topic in topics}
-        if usable := [topic for topic in topics if misfits[topic] is None]:
-            best = _prefer(
-                usable, lambda topic: self._frame(topic) == self._frame(colour), registration.says_registered
-            )
-            return self._only(best, "depth", "--depth-topic")
-        reason = "\n".join(map(str, misfits.values())) or f"{self._bag.path} has no depth topic."
+        mismatches = {topic: self._mismatch(colour, topic, request.assume_registered) for topic in topics}
+        if usable := [topic for topic in topics if mismatches[topic] is None]:
+            same_frame = [topic for topic in usable if self._frame(topic) == self._frame(colour)]
+            best = _prefer(same_frame or usable, registration.says_registered)
+            return self._only(best, "depth", "`depth_topic=`")
+        reason = "\n".join(map(str, mismatches.values())) or f"{self._bag.path} has no depth topic."
         if request.needs_depth or request.depth_topic:
-            raise InputError(reason + " This model needs depth." * request.needs_depth)
-        logger.info(f"{reason}\nLabelling from colour alone.")
+            raise InputError(reason, "This model needs depth." if request.needs_depth else "")
+        logger.warning(f"{reason}\nLabelling from colour alone.")
         return None
 
     def metres_per_count(self, depth: str) -> float | None:

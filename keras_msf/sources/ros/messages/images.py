@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import InputError, as_input_error
 from keras_msf.core.frame import Array, Size
 from keras_msf.imaging import decoding
 from keras_msf.imaging.decoding import Embedded
@@ -37,7 +37,7 @@ def is_compressed(message: Any) -> bool:
 
 def encoding_of(message: Any) -> str:
     """For a compressed message, that of the image before it was compressed."""
-    # cv_bridge gives only the file's type. A PNG's header has its bits and its kind of colour here.
+    # cv_bridge gives only the file's type. A PNG's header has its bit depth and colour type at this offset.
     if is_compressed(message) and message.format == "png" and bytes(message.data[24:26]) == bytes([16, 0]):
         return "mono16"
     return (message.format.partition(";")[0] if is_compressed(message) else message.encoding).strip().lower()
@@ -68,12 +68,9 @@ def colour(message: Any) -> Array:
     encoding = encoding_of(message)
     if is_compressed(message):
         pixels = decoding.read_rgb(Embedded("the message", message.data.tobytes()))
-        # A mosaic is compressed as the grey picture that it is. Anything else was converted first.
-        return (
-            cv2.cvtColor(pixels[..., 0], _COLOUR[encoding][1] or 0)
-            if encoding.startswith("bayer") and encoding in _COLOUR
-            else pixels
-        )
+        # A Bayer mosaic is compressed as a grey picture. Any other encoding was converted first.
+        is_mosaic = encoding.startswith("bayer") and encoding in _COLOUR
+        return cv2.cvtColor(pixels[..., 0], _COLOUR[encoding][1] or 0) if is_mosaic else pixels
     if encoding not in _COLOUR:
         raise InputError(f"{message.encoding} is not a colour encoding.", f"These are: {', '.join(_COLOUR)}.")
     channels, conversion = _COLOUR[encoding]
@@ -94,7 +91,7 @@ def _compressed_depth(message: Any) -> Array:
         counts = decoding.read_depth(Embedded("the message", content))
     if encoding_of(message) != "32fc1":
         return counts
-    # Floats travel as inverse depth.
+    # Floats are sent as inverse depth.
     return np.divide(numerator, counts - np.float32(offset), out=np.zeros(counts.shape, np.float32), where=counts > 0)
 
 
@@ -111,7 +108,5 @@ def depth(message: Any) -> Array:
         return _raw_pixels(message, _DEPTH_TYPES[encoding], 1)[..., 0]
     if "compressedDepth" not in message.format:
         return decoding.read_depth(Embedded("the message", message.data.tobytes()))
-    try:
+    with as_input_error((struct.error, ValueError), "its compressedDepth is damaged"):
         return _compressed_depth(message)
-    except (struct.error, ValueError) as error:
-        raise InputError(f"its compressedDepth is damaged: {error}") from error

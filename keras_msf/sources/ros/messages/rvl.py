@@ -14,16 +14,16 @@ def _numbers(code: bytes) -> Array:
     ends = np.flatnonzero(nibbles < 8) + 1
     lengths = np.diff(ends, prepend=0)
     if not ends.size or lengths.max() > _MAX_NIBBLES:
-        raise ValueError("its RVL code is garbled")
+        raise ValueError("its RVL code is corrupt")
     starts = ends - lengths
     places = np.arange(ends[-1]) - np.repeat(starts, lengths)
     return np.add.reduceat((nibbles[: ends[-1]] & 7).astype(np.int64) << 3 * places, starts)
 
 
 def decode(code: bytes, size: Size) -> Array:
-    """Return uint16 [H, W]. The numbers are, over and over: holes, measured pixels, and those pixels' steps."""
+    """Return uint16 [H, W]. Each run is a count of holes, a count of valid pixels, and those pixels' deltas."""
     numbers = _numbers(code)
-    is_step = np.zeros(len(numbers), bool)
+    is_delta = np.zeros(len(numbers), bool)
     measured = np.zeros(size.width * size.height, bool)
     at = pixel = 0
     while pixel < measured.size:
@@ -31,9 +31,9 @@ def decode(code: bytes, size: Size) -> Array:
         at, pixel = at + 2 + count, pixel + holes + count
         if not holes + count or at > len(numbers) or pixel > measured.size:
             raise ValueError(f"its RVL code does not fill {size}")
-        is_step[at - count : at] = measured[pixel - count : pixel] = True
-    # Steps alternate in sign as they count up: 0, -1, 1, -2.
-    steps = numbers[is_step]
+        is_delta[at - count : at] = measured[pixel - count : pixel] = True
+    # Deltas are zigzag coded: 0, -1, 1, -2.
+    deltas = numbers[is_delta]
     depth = np.zeros(measured.size, np.uint16)
-    depth[measured] = np.cumsum((steps >> 1) ^ -(steps & 1))
+    depth[measured] = np.cumsum((deltas >> 1) ^ -(deltas & 1))
     return depth.reshape(size[::-1])
