@@ -69,7 +69,7 @@ def test_a_video_cut_short_is_labelled_as_far_as_it_goes(tmp_path, capsys):
     clip = write_video(tmp_path / "clip.avi", [photo(seed, 48, 64) for seed in range(20)], "MJPG")
     clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
     run(clip, tmp_path / "out")
-    assert "of the 20 frames that it announces" in capsys.readouterr().err
+    assert "of the 20 frames in its header" in capsys.readouterr().err
     assert 5 < len(labels_in(tmp_path / "out")) < 12
 
 
@@ -212,7 +212,7 @@ def test_what_pillow_reads_is_labelled_and_the_rest_is_named(tmp_path, capsys):
 
 def test_depth_for_a_model_that_ignores_it_is_refused(tmp_path):
     request = Request("unused", depth=str(save(tmp_path / "depth.png", tiled([900], "uint16"))), depth_unit="mm")
-    with pytest.raises(InputError, match="would ignore the depth"):
+    with pytest.raises(InputError, match="would ignore depth"):
         run(save(tmp_path / "a.png", photo(0)), tmp_path / "out", request=request)
     with pytest.warns(UserWarning, match="ignores depth"):
         stand_in_segmenter(strongest_channel, depth="unused")(photo(0), tiled([0.9], "float32"))
