@@ -1,13 +1,18 @@
-.PHONY: demo test lint lock reference notebooks
+.PHONY: demo test test-all lint lock protos reference notebooks
 
-demo test lint:
+demo test test-all lint:
 	python3 run.py $@
 
 reference:
 	.venv/bin/python docs/write_reference.py
+	.venv/bin/python benchmarks/publish.py
 
 notebooks:
 	.venv/bin/python notebooks/refresh.py
+
+# Needs uv. This old generator's code loads on every protobuf release that we allow.
+protos:
+	uv run --no-project --with grpcio-tools==1.62.3 --with 'setuptools<80' python -m grpc_tools.protoc -I. --python_out=. $$(git ls-files '*.proto')
 
 # Needs uv.
 lock:

@@ -25,8 +25,9 @@ from keras_msf.data.records.store import Records
 from keras_msf.evaluation.bench import milliseconds
 from keras_msf.runtime.segmenter import Segmenter
 from keras_msf.training.recipes.assembly import new_network
-from keras_msf.training.recipes.table import Recipe, choose_recipe
-from keras_msf.training.run import description as run_description
+from keras_msf.training.recipes.planning import stored_recipe
+from keras_msf.training.recipes.recipe import Recipe
+from keras_msf.training.recipes.table import choose_recipe
 from keras_msf.training.trainer import train
 
 THREADS, ROUNDS = 2, 30
@@ -60,7 +61,8 @@ def last_scores(run: Path, recipe: Recipe, records: Records) -> dict[str, float]
     description = runs.read_description(run)
     if not (description and description["finished"]):
         return None
-    run_description.check_same(run, description, asdict(recipe), records)
+    runs.check_same_records(run, description, records.manifest.fingerprint)
+    stored_recipe(run, description, asdict(recipe))
     with (run / runs.HISTORY).open() as file:
         *_, last = csv.DictReader(file)
     return {key: 100 * float(last[f"val_{key}"]) for key in ("miou", "pixel_accuracy")}
@@ -83,11 +85,11 @@ def costs(recipes: dict[str, Recipe], records: Records, scratch: Path) -> dict[s
 
 def print_rows(planned: dict[str, Recipe], records: Records, out: Path) -> None:
     scores = {name: found for name, recipe in planned.items() if (found := last_scores(out / name, recipe, records))}
-    baselines = [found["miou"] for name, found in scores.items() if not planned[name].options]
+    baselines = [found["miou"] for name, found in scores.items() if name.startswith("whole")]
     if not baselines:
         raise SystemExit(f"{out} holds no finished baseline run.")
     # The seed changes neither the parameters nor the latency.
-    kinds = {name: name if planned[name].options else "whole" for name in scores}
+    kinds = {name: "whole" if name.startswith("whole") else name for name in scores}
     with tempfile.TemporaryDirectory() as scratch:
         cost = costs({kind: planned[name] for name, kind in kinds.items()}, records, Path(scratch))
     for name, found in scores.items():

@@ -12,9 +12,10 @@ import numpy as np
 import results
 from timers import keras_labelling
 
+from keras_msf import RTSegNet, SegNet
 from keras_msf.core.frame import Size
 from keras_msf.evaluation.bench import milliseconds
-from keras_msf.models import RTSegNet, SegmentationNetwork, SegNet
+from keras_msf.models import SegmentationNetwork
 
 SIZES = (Size(480, 360), Size(960, 720), Size(1440, 1080))
 CAMVID_CLASSES = 11

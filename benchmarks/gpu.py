@@ -15,14 +15,15 @@ import numpy as np
 import results
 from timers import fit_rate, keras_labelling
 
+from keras_msf.core.catalog import trainable_networks
 from keras_msf.core.frame import Size
 from keras_msf.data.records.store import Records
 from keras_msf.evaluation.bench import milliseconds
-from keras_msf.models import NETWORKS
 from keras_msf.training import trainer
-from keras_msf.training.precision import POLICIES, gpu_capability
+from keras_msf.training.precision import gpu_capability
 from keras_msf.training.recipes.assembly import compiled_model
-from keras_msf.training.recipes.table import Recipe, choose_recipe
+from keras_msf.training.recipes.recipe import POLICIES, Recipe
+from keras_msf.training.recipes.table import choose_recipe
 
 MIN_AGREEMENT, MAX_LOSS_ERROR = 0.9, 0.05
 
@@ -65,7 +66,7 @@ def check_network(recipe: Recipe, records: Records, steps: int) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("records", type=Records)
-    parser.add_argument("--models", nargs="*", default=list(NETWORKS))
+    parser.add_argument("--models", nargs="*", default=list(trainable_networks()))
     parser.add_argument("--size", type=Size.parse, help="by default each recipe's own")
     parser.add_argument("--batch-size", type=int)
     parser.add_argument("--weights", help="as for msf train; none suits a machine that cannot reach Hugging Face")

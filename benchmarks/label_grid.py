@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_msf.core.scores import Confusion
 from keras_msf.data.records.store import Records
-from keras_msf.models.trained_frames import load_model
+from keras_msf.models import load_model
 from keras_msf.runtime.segmenter import Segmenter
 
 

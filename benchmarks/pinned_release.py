@@ -14,11 +14,12 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_serving.apis import prediction_log_pb2
 
+from keras_msf.core.catalog import trainable_networks
 from keras_msf.core.frame import Size
 from keras_msf.export.targets.saved_model.backend import SavedModelBackend
 from keras_msf.export.targets.saved_model.warm_up import WARM_UP_FILE, write_warm_up
 from keras_msf.export.targets.saved_model.writer import write_saved_model
-from keras_msf.models import NETWORKS
+from keras_msf.models import network_class
 
 # Runs under the other TensorFlow, in a graph-mode session, and saves every signature's outputs.
 REPLAY = """
@@ -59,7 +60,8 @@ def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     kind: Any
-    for name, kind in NETWORKS.items():
+    for name in trainable_networks():
+        kind = network_class(name)
         network, random = kind(5, (112, 84), weights=None), np.random.default_rng(0)
         # Classifiers may start at zero, and every label would then agree.
         for weight in (weight for weight in network.trainable_weights if not weight.numpy().any()):

@@ -21,10 +21,11 @@ import results
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
+from keras_msf.core.catalog import BACKBONES
 from keras_msf.core.frame import Size
 from keras_msf.data.rooms import render_room
 from keras_msf.evaluation.bench import milliseconds
-from keras_msf.models.backbones.vit import DINOv2, open_checkpoint
+from keras_msf.models.backbones import make_backbone
 from keras_msf.runtime.segmenter import Segmenter
 
 THREADS, CALLS = 2, 15
@@ -34,9 +35,10 @@ PEER_FRAME_SIZE = Size(640, 480)
 
 def encoder_alone() -> Callable[[], object]:
     """DINOv2-S on 352 patches as dynamic-range int8, with no resizing before it and nothing after its last block."""
-    transformer = DINOv2("dinov2-small", Size(308, 224))
-    transformer.load(open_checkpoint("dinov2", "dinov2-small"))
-    model = keras.Model(transformer.model.input, transformer.blocks[-1].output)
+    transformer, rgb = make_backbone(BACKBONES["dinov2-small"]), keras.Input((224, 308, 3))
+    transformer(rgb)
+    transformer.load("dinov2")
+    model = keras.Model(rgb, transformer.blocks[-1].output)
     shape = (1, *model.input.shape[1:])
     traced = tf.function(model, [tf.TensorSpec(shape)], autograph=False).get_concrete_function()
     converter = tf.lite.TFLiteConverter.from_concrete_functions([traced], tf.Module())

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 
 from keras_msf.core.frame import Array
-from keras_msf.objectives.pixels import best_ids
+from keras_msf.objectives.pixels import predicted_ids
 
 _WARM_UP_STEPS = 3
 
@@ -15,7 +15,7 @@ _WARM_UP_STEPS = 3
 def keras_labelling(network: keras.Model, frames: dict[str, Array]) -> Callable[[], Array]:
     """Return an already compiled call that labels these frames, from NumPy to NumPy."""
     inputs = {key: keras.Input(batch_shape=part.shape, dtype=part.dtype.name, name=key) for key, part in frames.items()}
-    labeller = keras.Model(inputs, keras.ops.cast(keras.layers.Lambda(best_ids)(network(inputs)), "uint8"))
+    labeller = keras.Model(inputs, keras.ops.cast(keras.layers.Lambda(predicted_ids)(network(inputs)), "uint8"))
     labeller.predict_on_batch(frames)
     return lambda: labeller.predict_on_batch(frames)
 

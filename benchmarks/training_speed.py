@@ -19,11 +19,11 @@ import tensorflow as tf
 
 import keras_msf as msf
 from keras_msf.cli import allocator
+from keras_msf.core.catalog import trainable_networks
 from keras_msf.core.frame import Size
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.data.prepare.shards import FRAMES_PER_SHARD
 from keras_msf.data.records.store import Records
-from keras_msf.models import NETWORKS
 from keras_msf.training.recipes.assembly import compiled_model
 from keras_msf.training.recipes.table import choose_recipe
 from keras_msf.training.trainer import recipe_batches
@@ -75,7 +75,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("records", type=Records)
     parser.add_argument("--peer", help="the Python of an environment with peer-requirements.txt")
-    parser.add_argument("--models", nargs="*", default=list(NETWORKS))
+    parser.add_argument("--models", nargs="*", default=list(trainable_networks()))
     arguments = parser.parse_args()
     records, policy = arguments.records, msf.use_mixed_precision()
     # As `msf train` does.

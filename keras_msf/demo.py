@@ -22,7 +22,7 @@ from keras_msf.runtime.segmenter import Segmenter
 from keras_msf.serving.server import Server
 from keras_msf.sources.images import find_images
 from keras_msf.sources.stream import Request
-from keras_msf.training.recipes.table import choose_recipe
+from keras_msf.training.recipes.planning import plan_run
 from keras_msf.training.trainer import train
 
 _MARKER = ".msf-demo"
@@ -58,7 +58,7 @@ def run_demo(out: Path, epochs: int) -> Outcome:
 
     logger.info("2/4 Training MSFNet from scratch")
     settings: dict[str, Any] = {"size": _WORKING_SIZE, "weights": "none", "batch_size": 8, "epochs": epochs}
-    train(records, run, choose_recipe("quick", "msfnet", records.frame_size, has_gpu=False, **settings))
+    train(records, run, plan_run(records, run, has_gpu=False, model="msfnet", **settings))
 
     logger.info("3/4 Exporting")
     export_model(run, export)

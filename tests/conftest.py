@@ -1,16 +1,16 @@
+from dataclasses import replace
 from pathlib import Path
 
 import keras
 import pytest
 from filelock import FileLock
 from hypothesis import settings
-from safetensors.numpy import save_file
 
 import keras_msf as msf
+from keras_msf.core.catalog import BACKBONES
 from keras_msf.core.logs import ConsoleHandler, logger
-from keras_msf.models.backbones import vit as dinov2
 from keras_msf.serving.server import Server
-from tests import support
+from tests import support, tiny
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")
@@ -38,7 +38,7 @@ def fresh_keras():
 
 @pytest.fixture
 def rooms(tmp_path):
-    """Twelve small frames in the plain layout, for a test to spoil."""
+    """Twelve small frames in the plain layout, for a test to corrupt."""
     return msf.render_rooms(tmp_path / "rooms", 12, (48, 36))
 
 
@@ -60,13 +60,14 @@ def prepare(src, tmp_path):
 
 @pytest.fixture
 def tiny_encoder(tmp_path, monkeypatch):
-    """Make DINOv2-S narrow and random, and put it in a user's folder, so that no hub is needed."""
-    tensors = support.random_dinov2(64)
-    (tmp_path / "encoders/dinov2-small").mkdir(parents=True)
-    save_file(tensors, tmp_path / "encoders/dinov2-small/model.safetensors")
+    """Put the tiny ViT's weights in a user's folder, and make it the default's row too, so that no hub is needed."""
+    for name in ("tiny-vit", "dinov2-small"):
+        (tmp_path / "encoders" / name).mkdir(parents=True)
+        (tmp_path / "encoders" / name / "model.safetensors").write_bytes(tiny.VIT_FILE)
     monkeypatch.setenv("MSF_ENCODERS", str(tmp_path / "encoders"))
-    monkeypatch.setitem(dinov2.WIDTHS, "dinov2-small", 64)
-    return tensors
+    row = replace(BACKBONES["dinov2-small"], config=tiny.TINY_VIT.config, sha256=tiny.TINY_VIT.sha256)
+    monkeypatch.setitem(BACKBONES, "dinov2-small", row)
+    return tiny.random_vit()
 
 
 @pytest.fixture(scope="session")

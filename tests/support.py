@@ -17,10 +17,10 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from keras_msf.cli.main import app
+from keras_msf.core.catalog import BACKBONES
 from keras_msf.core.classes import Classes
 from keras_msf.core.frame import Size
 from keras_msf.core.model_info import DepthUse, ModelInfo
-from keras_msf.models.backbones.checkpoint import REVISIONS
 from keras_msf.runtime import segmenter
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -46,15 +46,16 @@ def case(name, folder):
 
 
 def hub_weights(repository):
+    revision = next((spec.revision for spec in BACKBONES.values() if spec.repository == repository), None)
     try:
-        return huggingface_hub.hf_hub_download(repository, "model.safetensors", revision=REVISIONS.get(repository))
+        return huggingface_hub.hf_hub_download(repository, "model.safetensors", revision=revision)
     except Exception as error:
         unavailable(f"{repository} from Hugging Face ({type(error).__name__})")
 
 
 def python(*arguments, cwd=ROOT, **environment):
     command = [sys.executable, *map(str, arguments)]
-    env = os.environ | {"PYTHONPATH": str(ROOT)} | environment
+    env = os.environ | {"PYTHONPATH": str(ROOT), "MSF_STATUS": "0"} | environment
     # Importing TensorFlow sets this, and a user's shell would not have it.
     env.pop("TF_CPP_MIN_LOG_LEVEL", None)
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, check=False)
@@ -135,20 +136,6 @@ def assert_same_logits(found, wanted, network):
     errors = np.abs(found - wanted).max(axis=(1, 2, 3)) / np.abs(wanted).max()
     may_differ = len(errors) // 2 if network.network_name == "segnet" else 0
     assert np.sum(~(errors < 1e-4)) <= may_differ, errors
-
-
-def random_dinov2(width):
-    """Tensors with the names and layout of Hugging Face's Dinov2Model."""
-    patches = "embeddings.patch_embeddings.projection"
-    shapes = {f"{patches}.weight": (width, 3, 14, 14), f"{patches}.bias": (width,)}
-    shapes |= {"embeddings.cls_token": (1, 1, width), "embeddings.position_embeddings": (1, 1370, width)}
-    matrices = {f"attention.attention.{name}": (width, width) for name in ("query", "key", "value")}
-    matrices |= {"attention.output.dense": (width, width), "mlp.fc1": (4 * width, width), "mlp.fc2": (width, 4 * width)}
-    for block in (f"encoder.layer.{index}" for index in range(12)):
-        for name, shape in (matrices | {"norm1": (width,), "norm2": (width,)}).items():
-            shapes |= {f"{block}.{name}.weight": shape, f"{block}.{name}.bias": shape[:1]}
-        shapes |= {f"{block}.layer_scale{number}.lambda1": (width,) for number in (1, 2)}
-    return {name: 0.2 * noise(*shape, seed=seed) for seed, (name, shape) in enumerate(shapes.items())}
 
 
 def perturb(layer, seed=0):

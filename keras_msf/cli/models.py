@@ -1,24 +1,19 @@
 """`msf models`."""
 
-from keras_msf.core import presets
-
-SUMMARIES = {
-    "msfnet-fast": "DINOv2-S and a thin branch, RGB or RGB-D; real time on a CPU; the default",
-    "msfnet-large": "the same on DINOv2-B, for servers",
-    "msfnet": "the MSFNet paper's network, RGB-D",
-    "rt-segnet": "the RT-SegNet paper's network, RGB",
-    "segnet": "RT-SegNet's baseline, RGB",
-}
+from keras_msf.core import catalog, presets
 
 
 def models() -> None:
-    """List the networks that can be trained, and the presets that are."""
+    """List the networks and backbones that can be trained, and the presets that already are."""
     print("Networks, for msf train --model:")
-    for name, summary in SUMMARIES.items():
-        print(f"  {name:20}{summary}")
+    for name, spec in catalog.trainable_networks().items():
+        print(f"  {name:20}{spec.summary}")
+    print("Backbones, for msf train --backbone:")
+    for name, spec in catalog.trainable_networks().items():
+        if len(spec.backbones()) > 1:
+            print(f"  {name:20}{', '.join(spec.backbones())}")
     print("Presets, for any MODEL. Their data's own terms apply; see each card:")
     for name, preset in presets.available().items():
-        config = preset.description["config"]
-        width, height = config["size"]
-        depth = "RGB or RGB-D" if config["use_depth"] else "RGB"
-        print(f"  {name:20}{len(config['classes'])} classes, {depth}, works at {width}x{height}; {preset.card}")
+        info = catalog.describe(preset.path)
+        inputs = "RGB or RGB-D" if info.uses_depth else "RGB"
+        print(f"  {name:20}{len(info.classes)} classes, {inputs}, works at {info.working_size}; {preset.card}")

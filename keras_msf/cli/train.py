@@ -14,12 +14,17 @@ from keras_msf.cli.tables import print_table
 
 def train(
     records: RecordsFolder,
-    out: Annotated[Path, Option(help="The run directory. The same command again resumes it.")],
+    out: Annotated[Path, Option(help="The run directory. If it holds a run, that resumes with its own settings.")],
     model: Annotated[str | None, Option(help="A network from msf models. By default, msfnet-fast.")] = None,
     init: Annotated[str | None, Option(metavar="MODEL", help="A preset, run or .keras file to fine-tune.")] = None,
-    recipe: Annotated[str, Option(help="quick suits the hardware; paper is the paper's own.")] = "quick",
-    backbone: Annotated[str | None, Option(help="For msfnet: resnet18, resnet34 or resnet50.")] = None,
-    weights: Annotated[str | None, Option(help="A Hugging Face name, a folder or .safetensors file, or none.")] = None,
+    recipe: Annotated[
+        str | None, Option(help="quick (the default) or paper. Add -cpu or -gpu to override the hardware.")
+    ] = None,
+    backbone: Annotated[str | None, Option(help="A backbone from msf models.")] = None,
+    weights: Annotated[
+        str | None,
+        Option(help="The backbone's starting weights: a Hugging Face name, a folder, a .safetensors file, or none."),
+    ] = None,
     size: Annotated[str | None, Option(metavar="WxH", help="The network's working size.")] = None,
     epochs: Annotated[int | None, Option(help="Passes over the train split.")] = None,
     steps: Annotated[int | None, Option(help="Optimiser steps.")] = None,
@@ -28,55 +33,42 @@ def train(
     accumulate: Annotated[int | None, Option(help="Batches whose gradients make one step.")] = None,
     devices: Annotated[int, Option(min=1, max=64, help="GPUs to use. For several machines, set TF_CONFIG.")] = 1,
     optimizer: Annotated[str | None, Option(help="ranger, adamw or sgd.")] = None,
-    learning_rate: Annotated[float | None, Option(help="The schedule's peak.")] = None,
-    weight_decay: Annotated[float | None, Option(help="L2 for sgd, and otherwise decoupled.")] = None,
-    class_weight_power: Annotated[float | None, Option(help="0 for no weights, 1 for median frequency.")] = None,
+    learning_rate: Annotated[float | None, Option(help="The highest learning rate of the schedule.")] = None,
+    weight_decay: Annotated[float | None, Option(help="L2 weight decay for sgd, and decoupled for the others.")] = None,
+    class_weight_power: Annotated[
+        float | None, Option(help="0 for no class weights, 1 for median-frequency weights.")
+    ] = None,
     precision: Annotated[str | None, Option(help="auto, float32, mixed_bfloat16 or mixed_float16.")] = None,
     seed: Annotated[int | None, Option(help="For the starting weights, data order and augmentation.")] = None,
     views: Annotated[
-        int | None, Option(help="Versions of each frame whose features are cached; 0 for no cache.")
+        int | None, Option(help="Augmented copies of each frame whose features are cached; 0 for no cache.")
     ] = None,
     cache: Annotated[Path | None, Option(help="Keep the cached features here, for other runs to share.")] = None,
-    cache_gigabytes: Annotated[float | None, Option(help="The most disk for cached features; 8 by default.")] = None,
+    cache_gigabytes: Annotated[float | None, Option(help="The disk limit for cached features; 8 by default.")] = None,
     train_on_val: Annotated[bool, Option("--train-on-val", help="Train on val too, and keep the last epoch.")] = False,
 ) -> None:
     """Train a network, keeping the model with the best validation mIoU."""
-    working_size, seconds = parse_size(size), parse_seconds(time_limit)
-
-    if os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow":
-        start_tensorflow()
+    arguments = {name: value for name, value in locals().items() if name not in ("records", "out", "devices", "cache")}
+    arguments |= {
+        "size": parse_size(size),
+        "time_limit": parse_seconds(time_limit),
+        "train_on_val": train_on_val or None,
+    }
     from keras_msf.core import runs
     from keras_msf.data.records.store import Records
-    from keras_msf.training import distribution as cluster
-    from keras_msf.training import trainer
-    from keras_msf.training.recipes.planning import plan_run
+    from keras_msf.training.recipes.planning import check_placement, plan_run
+
+    data = Records(records).as_started_by(runs.read_if_saved(out))
+    # Mistakes are the same on any hardware, so they are found before the slow import that looks for a GPU.
+    check_placement(plan_run(data, out, has_gpu=False, **arguments), cache, devices > 1)
+    if os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow":
+        start_tensorflow()
+    from keras_msf.training import cluster, trainer
+    from keras_msf.training import precision as hardware
 
     strategy = cluster.make_strategy(devices)
-    data = Records(records).as_started_by(runs.read_if_saved(out))
-    chosen = plan_run(
-        data,
-        out,
-        recipe,
-        model=model,
-        init=init,
-        views=views,
-        cache_gigabytes=cache_gigabytes,
-        accumulate=accumulate,
-        train_on_val=train_on_val,
-        backbone=backbone,
-        weights=weights,
-        size=working_size,
-        epochs=epochs,
-        steps=steps,
-        time_limit=seconds,
-        batch_size=batch_size,
-        optimizer=optimizer,
-        learning_rate=learning_rate,
-        weight_decay=weight_decay,
-        class_weight_power=class_weight_power,
-        precision=precision,
-        seed=seed,
-    )
+    chosen = plan_run(data, out, hardware.gpu_capability() is not None, **arguments)
+    check_placement(chosen, cache, strategy is not None)
     if chosen.views:
         allocator.keep_freed_memory()
     trainer.train(data, out, chosen, cache, strategy)

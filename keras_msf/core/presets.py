@@ -1,12 +1,17 @@
-"""The trained heads that ship with the package. Each is a safetensors file, with a card and a list of frames."""
+"""Finding presets: trained networks as small safetensors files. Those that ship are in models/presets."""
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from keras_msf.core.classes import Classes
+from keras_msf.core.errors import InputError
+
 FOLDER = Path(__file__).parents[1] / "models/presets"
 DESCRIPTION_KEY = "keras_msf"
+SUFFIX = ".safetensors"
 
 
 @dataclass(frozen=True)
@@ -17,25 +22,32 @@ class Preset:
     def card(self) -> Path:
         return self.path.with_suffix(".md")
 
-    @property
-    def frames(self) -> Path:
-        """The fingerprints of the frames that it was trained on."""
-        return self.path.with_suffix(".frames")
-
-    @property
+    @cached_property
     def description(self) -> dict[str, Any]:
-        """The `network`, its `config`, the `encoder_sha256` of its encoder's file, and the data's `frame_size`."""
+        """The `network`, its `config`, the `encoder_sha256` of any encoder that is left out, and the `frame_size`."""
         # Not at the top, because running a `.tflite` file must not need it.
         import safetensors
 
-        with safetensors.safe_open(self.path, "np") as file:
-            return json.loads(file.metadata()[DESCRIPTION_KEY])
+        try:
+            with safetensors.safe_open(self.path, "np") as file:
+                description = json.loads(file.metadata()[DESCRIPTION_KEY])
+        except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{self.path} is damaged, or was not written by msf.save_preset.") from error
+        # The shipped presets keep their training frames' fingerprints in a file of their own.
+        if "trained_on" not in description["config"]:
+            description["config"]["trained_on"] = self.path.with_suffix(".frames").read_text()
+            if self.path.stem.endswith(".nyuv2"):
+                # NYUv2 defines no colours, so its presets follow the default palette.
+                description["config"] |= Classes.of(description["config"]["classes"]).to_json()
+        return description
 
 
 def available() -> dict[str, Preset]:
-    return {path.stem: Preset(path) for path in sorted(FOLDER.glob("*.safetensors"))}
+    return {path.stem: Preset(path) for path in sorted(FOLDER.glob(f"*{SUFFIX}"))}
 
 
 def find(model: object) -> Preset | None:
-    """Return the preset that MODEL names. A file or folder of the same name comes first."""
-    return None if Path(str(model)).exists() else available().get(str(model))
+    """Return the preset that MODEL names: a user's file, or else a shipped one, unless a path has that name."""
+    if (path := Path(str(model))).exists():
+        return Preset(path) if path.suffix == SUFFIX and path.is_file() else None
+    return available().get(str(model))

@@ -33,5 +33,13 @@ def keras_file(model: Path) -> Path:
 
 
 def read_if_saved(folder: Path) -> dict[str, Any] | None:
-    """A start that failed before it saved anything left nothing to protect, and counts as none."""
+    """Return the description, unless the run failed before it saved anything, and so may start afresh."""
     return read_description(folder) if any((folder / name).exists() for name in (MODEL, HISTORY, CHECKPOINT)) else None
+
+
+def check_same_records(run: Path, description: dict[str, Any], fingerprint: str) -> None:
+    if description["records_fingerprint"] != fingerprint:
+        raise InputError(
+            f"{run} was started with other records. To continue from its model with these, start a run in a new "
+            f"folder, with `init={run}` or msf.load_model."
+        )

@@ -3,20 +3,33 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 from keras import ops
 
-from keras_msf.layers.base import Shape, Tensor, register
+from keras_msf.layers.base import Layer, Shape, Tensor, register
 from keras_msf.layers.convolution import AsymmetricConv, ConvBlock, build_chain, call_chain
 from keras_msf.layers.resampling import halved_shape
 
 
 @register
-class CLFMF(keras.Layer):
-    """Halves the map, then concatenates a branch of several convolutions with one 1x1 convolution.
+class CLFMF(Layer):
+    """RT-SegNet's cross-layer feature map fusion.
 
-    The main branch has a 3x3 convolution, or with `asymmetric` a 5x1 and 1x5 pair, for each of
-    `main_filters`. `side_filters=0` leaves the side branch out, for the ablation.
+    It max-pools [B, H, W, C] by two, then concatenates a main branch of convolutions with a 1x1 side branch.
+
+    Args:
+        main_filters: The channels of each convolution in the main branch.
+        side_filters: The side branch's channels. 0 leaves it out.
+        asymmetric: Use a 5x1 and 1x5 pair in place of each 3x3 convolution.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, H/2, W/2, main_filters[-1] + side_filters], with odd sizes rounded up.
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 16), "float32")
+        >>> layer = msf.layers.CLFMF((8, 12), 4)
+        >>> tuple(layer(x).shape)
+        (1, 4, 6, 16)
     """
 
     def __init__(
@@ -49,10 +62,3 @@ class CLFMF(keras.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return halved_shape(input_shape, self.main_filters[-1] + self.side_filters)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "main_filters": self.main_filters,
-            "side_filters": self.side_filters,
-            "asymmetric": self.asymmetric,
-        }

@@ -1,6 +1,6 @@
 """Filters of the nonsubsampled contourlet transform (da Cunha, Zhou and Do, 2006), as NumPy arrays.
 
-One pair of polynomials gives every two-channel bank; the kernel put into them sets the bank's shape.
+One pair of polynomials gives every two-channel bank; the kernel substituted into them sets the bank's shape.
 """
 
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.signal import convolve2d
 
 Kernel: TypeAlias = NDArray[np.float64]
 FilterPair: TypeAlias = tuple[Kernel, Kernel]
@@ -16,15 +17,6 @@ _A, _B = 1 - np.sqrt(2), 1 / np.sqrt(2)
 _H = np.array([1, _B, _A * _B]) / np.sqrt(2)
 _G = np.array([1, -2 * _A, _A * _B, -_A * _A * _B]) / np.sqrt(2)
 DIRECTIONS = (1, 2, 4)
-
-
-def convolve(first: Kernel, second: Kernel) -> Kernel:
-    """Return the one kernel that does the work of both."""
-    size = len(first)
-    result = np.zeros((size + len(second) - 1,) * 2)
-    for (row, column), tap in np.ndenumerate(second):
-        result[row : row + size, column : column + size] += tap * first
-    return result
 
 
 def stack_centred(kernels: list[Kernel]) -> Kernel:
@@ -36,7 +28,7 @@ def stack_centred(kernels: list[Kernel]) -> Kernel:
 def _polynomial(coefficients: Kernel, x: Kernel) -> Kernel:
     powers = [np.ones((1, 1))]
     for _ in coefficients[1:]:
-        powers.append(convolve(powers[-1], x))
+        powers.append(convolve2d(powers[-1], x))
     return stack_centred(powers) @ coefficients
 
 
@@ -58,9 +50,9 @@ def _quincunx(kernel: Kernel) -> Kernel:
     """Move the tap at (r, c) from the centre to (r + c, c - r)."""
     rows, columns = np.nonzero(kernel)
     r, c = rows - len(kernel) // 2, columns - len(kernel) // 2
-    reach = int(np.max(np.abs(r) + np.abs(c)))
-    result = np.zeros((2 * reach + 1,) * 2)
-    result[reach + r + c, reach + c - r] = kernel[rows, columns]
+    radius = int(np.max(np.abs(r) + np.abs(c)))
+    result = np.zeros((2 * radius + 1,) * 2)
+    result[radius + r + c, radius + c - r] = kernel[rows, columns]
     return result
 
 
@@ -72,4 +64,4 @@ def directional_filters(fans: FilterPair, directions: int) -> list[Kernel]:
         return [np.ones((1, 1))]
     if directions == 2:
         return list(fans)
-    return [convolve(first, _quincunx(second)) for first in fans for second in fans]
+    return [convolve2d(first, _quincunx(second)) for first in fans for second in fans]

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_msf.layers.base import Shape, Tensor, register
+from keras_msf.layers.base import Layer, Shape, Tensor, register
 from keras_msf.layers.normalisation import NORM_EPSILON, Norm
 
 
@@ -24,20 +24,39 @@ def call_chain(layers: list[keras.Layer], x: Tensor, training: bool | None) -> T
     return x
 
 
-def _centre_tap(shape: Shape, dtype: str | None = None) -> Tensor:
-    """A depthwise kernel that changes nothing. A random one would scramble each channel differently."""
+def _identity_kernel(shape: Shape, dtype: str | None = None) -> Tensor:
+    """An identity kernel. A random one would scramble each channel differently."""
     kernel = np.zeros(shape)
     kernel[shape[0] // 2, shape[1] // 2] = 1
     return ops.convert_to_tensor(kernel, dtype)
 
 
 @register
-class ConvBlock(keras.Layer):
-    """Convolution, batch norm and activation. The output is the input's size over `strides`, rounded up.
+class ConvBlock(Layer):
+    """Convolution, batch norm and activation on [B, H, W, C].
 
-    Padding is equal on both sides, as in PyTorch, so that ported weights see the pixels they were
-    trained on. With `separable`, a depthwise convolution is followed by a 1x1 one. `norm_scale`
-    is the norm's starting gain.
+    Padding is equal on both sides, as in PyTorch, so that ported weights see the pixels they were trained on.
+
+    Args:
+        filters: Output channels.
+        kernel_size: An odd length, or (height, width).
+        strides: The stride in both directions.
+        dilation_rate: The spacing of the kernel's taps.
+        activation: A Keras activation's name, or None.
+        separable: Use a depthwise convolution followed by a 1x1 one.
+        use_norm: Use batch norm. Without it, the convolution has a bias.
+        norm_scale: The initial gain of the batch norm.
+        kernel_initializer: A Keras initialiser, or its name.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, H/strides, W/strides, filters], rounded up.
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 16), "float32")
+        >>> layer = msf.layers.ConvBlock(32, strides=2)
+        >>> tuple(layer(x).shape)
+        (1, 4, 6, 32)
     """
 
     def __init__(
@@ -76,11 +95,15 @@ class ConvBlock(keras.Layer):
         }
         if self.separable:
             self.depthwise = keras.layers.DepthwiseConv2D(
-                use_bias=False, depthwise_initializer=_centre_tap, dtype=self.dtype_policy, name="depthwise", **window
+                use_bias=False,
+                depthwise_initializer=_identity_kernel,
+                dtype=self.dtype_policy,
+                name="depthwise",
+                **window,
             )
             self.depthwise.build(input_shape)
             window = {"kernel_size": 1}
-        # Keras repeats the draw of a shared initialiser, so each block takes a fresh one.
+        # A shared initialiser would give every block the same random values.
         initializer = type(self.kernel_initializer).from_config(self.kernel_initializer.get_config())
         self.conv = keras.layers.Conv2D(
             self.filters,
@@ -136,22 +159,27 @@ class ConvBlock(keras.Layer):
         return (input_shape[0], *size, self.filters)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "filters": self.filters,
-            "kernel_size": self.kernel_size,
-            "strides": self.strides,
-            "dilation_rate": self.dilation_rate,
-            "activation": self.activation,
-            "separable": self.separable,
-            "use_norm": self.use_norm,
-            "norm_scale": self.norm_scale,
-            "kernel_initializer": keras.initializers.serialize(self.kernel_initializer),
-        }
+        return super().get_config() | {"kernel_initializer": keras.initializers.serialize(self.kernel_initializer)}
 
 
 @register
-class AsymmetricConv(keras.Layer):
-    """RT-SegNet's Nx1 then 1xN convolution: the reach of NxN for 2/N of the weights."""
+class AsymmetricConv(Layer):
+    """RT-SegNet's Nx1 convolution followed by a 1xN one: the receptive field of NxN with 2/N of the weights.
+
+    Args:
+        filters: Output channels.
+        kernel_size: N, which must be odd.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, H, W, filters].
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 16), "float32")
+        >>> layer = msf.layers.AsymmetricConv(32)
+        >>> tuple(layer(x).shape)
+        (1, 8, 12, 32)
+    """
 
     def __init__(self, filters: int, kernel_size: int = 5, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -170,9 +198,3 @@ class AsymmetricConv(keras.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:3], self.filters)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "filters": self.filters,
-            "kernel_size": self.kernel_size,
-        }

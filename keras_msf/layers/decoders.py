@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 from keras import ops
 
-from keras_msf.layers.base import Shape, Tensor, register
+from keras_msf.layers.base import Layer, Shape, Tensor, register
 from keras_msf.layers.convolution import ConvBlock, build_chain, call_chain
 from keras_msf.layers.drm import DRM
 from keras_msf.layers.initializers import Binomial
@@ -30,8 +29,21 @@ def _classifier(classes: int, kernel_size: int, dtype: Any, name: str | None = N
 
 
 @register
-class LearnedUpsampling(keras.Layer):
-    """Nearest upsampling by two, then a depthwise 3x3 convolution that starts as bilinear."""
+class LearnedUpsampling(Layer):
+    """Nearest upsampling by two, then a depthwise 3x3 convolution. It starts as bilinear upsampling.
+
+    Args:
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, 2H, 2W, C].
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 16), "float32")
+        >>> layer = msf.layers.LearnedUpsampling()
+        >>> tuple(layer(x).shape)
+        (1, 16, 24, 16)
+    """
 
     def build(self, input_shape: Shape) -> None:
         self.kernel = self.add_weight(shape=(3, 3, input_shape[-1], 1), initializer=Binomial(), name="kernel")
@@ -43,19 +55,20 @@ class LearnedUpsampling(keras.Layer):
         return doubled_shape(input_shape, input_shape[-1])
 
 
-class _DecoderModule(keras.Layer):
-    """Separable convolutions, a side head, upsampling, and a skip added through a 1x1 convolution."""
+class _DecoderModule(Layer):
+    """Separable convolutions, a auxiliary head, upsampling, and a skip added through a 1x1 convolution."""
 
     def __init__(self, filters: int, classes: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         dtype = self.dtype_policy
         self.filters = filters
         self.entry = ConvBlock(filters, separable=True, dtype=dtype)
-        # The residual starts silent and the skip quiet, so that neither drowns the encoder's meaning.
+        # The residual starts at 0 and the skip small, so that the encoder's features dominate early training.
         self.residual = [
             ConvBlock(filters, separable=True, dtype=dtype),
             ConvBlock(filters, separable=True, activation=None, norm_scale=0.0, dtype=dtype),
         ]
+        # The attribute's name is part of the stored weights' paths.
         self.side_head = _classifier(classes, 1, dtype)
         self.upsample = LearnedUpsampling(dtype=dtype)
         self.skip = ConvBlock(filters, 1, norm_scale=0.3, dtype=dtype)
@@ -73,11 +86,24 @@ class _DecoderModule(keras.Layer):
 
 
 @register
-class MSFDecoder(keras.Layer):
+class MSFDecoder(Layer):
     """MSFNet's decoder: a module for each of `widths`, a classifier, and two more upsamplings.
 
-    Takes one more map than there are widths. Returns a list of logits, coarse to fine: each module's
-    side output, then the result, at four times the size of the finest map.
+    It takes a list of encoder maps, finest first, each half the previous size: one more than there are widths.
+
+    Args:
+        classes: The number of classes.
+        widths: Each module's channels, coarsest first.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        A list of logits, coarse to fine: each module's auxiliary head, then the result, 4 times the finest map.
+
+    Example:
+        >>> maps = [np.ones(shape, "float32") for shape in [(1, 8, 8, 4), (1, 4, 4, 8)]]
+        >>> layer = msf.layers.MSFDecoder(classes=5, widths=(8,))
+        >>> [tuple(logits.shape) for logits in layer(maps)]
+        [(1, 4, 4, 5), (1, 32, 32, 5)]
     """
 
     def __init__(self, classes: int, widths: Sequence[int] = (512, 256, 128), **kwargs: Any) -> None:
@@ -99,26 +125,37 @@ class MSFDecoder(keras.Layer):
 
     def call(self, maps: list[Tensor], training: bool | None = None) -> list[Tensor]:
         x, *skips = reversed(maps)
-        side_logits = []
+        auxiliary_logits = []
         for stage, skip in zip(self.stages, skips, strict=True):
-            x, side = stage(x, skip, training=training)
-            side_logits.append(side)
-        return [*side_logits, call_chain(self.head, x, training)]
+            x, logits = stage(x, skip, training=training)
+            auxiliary_logits.append(logits)
+        return [*auxiliary_logits, call_chain(self.head, x, training)]
 
     def compute_output_shape(self, input_shape: list[Shape]) -> list[Shape]:
         final = doubled_shape(doubled_shape(input_shape[0], self.classes), self.classes)
         return [*((*shape[:3], self.classes) for shape in reversed(input_shape[1:])), final]
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"classes": self.classes, "widths": self.widths}
-
 
 @register
-class LightweightDecoder(keras.Layer):
-    """RT-SegNet's decoder: one narrow convolution between upsamplings, and skips through `DRM`.
+class LightweightDecoder(Layer):
+    """RT-SegNet's decoder: one narrow convolution between upsamplings, and skip connections through `DRM`.
 
-    Takes one map fewer than there are widths, and returns logits at twice the size of the finest.
-    `use_drm=False` leaves the skips out, for the ablation.
+    It takes a list of encoder maps, finest first, each half the previous size: one fewer than there are widths.
+
+    Args:
+        classes: The number of classes.
+        widths: Each convolution's channels, coarsest first.
+        use_drm: False leaves the skip connections out.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        Logits at twice the finest map's size.
+
+    Example:
+        >>> maps = [np.ones(shape, "float32") for shape in [(1, 8, 8, 4), (1, 4, 4, 8)]]
+        >>> layer = msf.layers.LightweightDecoder(classes=5, widths=(8, 8, 8))
+        >>> tuple(layer(maps).shape)
+        (1, 16, 16, 5)
     """
 
     def __init__(
@@ -163,6 +200,3 @@ class LightweightDecoder(keras.Layer):
 
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
         return doubled_shape(input_shape[0], self.classes)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"classes": self.classes, "widths": self.widths, "use_drm": self.use_drm}

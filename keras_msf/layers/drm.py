@@ -2,15 +2,28 @@
 
 from typing import Any
 
-import keras
-
-from keras_msf.layers.base import Shape, Tensor, register
+from keras_msf.layers.base import Layer, Shape, Tensor, register
 from keras_msf.layers.convolution import ConvBlock, build_chain, call_chain
 
 
 @register
-class DRM(keras.Layer):
-    """Narrows a skip connection in steps: 1x1 to `1 / reduction` of its width, 3x3, 1x1 to `filters`."""
+class DRM(Layer):
+    """RT-SegNet's dimension reduction module: 1x1, 3x3 and 1x1 convolutions that narrow a skip connection.
+
+    Args:
+        filters: Output channels.
+        reduction: What the first convolution divides the input's channels by.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, H, W, filters].
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 16), "float32")
+        >>> layer = msf.layers.DRM(4)
+        >>> tuple(layer(x).shape)
+        (1, 8, 12, 4)
+    """
 
     def __init__(self, filters: int, reduction: int = 4, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -32,6 +45,3 @@ class DRM(keras.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:3], self.filters)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"filters": self.filters, "reduction": self.reduction}

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_msf.layers.base import Shape, Tensor, register
+from keras_msf.layers.base import Layer, Shape, Tensor, register
 from keras_msf.layers.resampling import crop_like
 from keras_msf.layers.wavelet import haar_bands, haar_synthesis
 
@@ -20,8 +20,21 @@ def channel_means(x: Tensor) -> Tensor:
 
 
 @register
-class AddFusion(keras.Layer):
-    """The sum of both streams."""
+class AddFusion(Layer):
+    """Adds `[rgb, depth]` features of one shape, with a learnt scale on depth that starts at 0.
+
+    Args:
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        The fused map, of the same shape.
+
+    Example:
+        >>> maps = [np.ones(shape, "float32") for shape in [(1, 8, 12, 16), (1, 8, 12, 16)]]
+        >>> layer = msf.layers.AddFusion()
+        >>> tuple(layer(maps).shape)
+        (1, 8, 12, 16)
+    """
 
     def build(self, input_shape: list[Shape]) -> None:
         rgb_shape, depth_shape = input_shape
@@ -59,18 +72,29 @@ class GatedFusion(AddFusion):
 
     def gate(self, maps: list[Tensor], gain: float = 1.0) -> list[Tensor]:
         means = ops.concatenate([channel_means(x) for x in maps], axis=-1)
-        # Unscaled, so many positive means swing the hidden units far below 0 within a few steps.
+        # Without this scaling, the many positive means push the hidden units far below 0 within a few steps.
         hidden = self.squeeze(means * (gain / means.shape[-1] ** 0.5))
         gates = ops.split(self.excite(hidden) * (2 * gain), len(maps), axis=-1)
         return [x * gate for x, gate in zip(maps, gates, strict=True)]
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"reduction": self.reduction}
-
 
 @register
 class SEFusion(GatedFusion):
-    """Squeeze-and-excitation on each stream, then their sum."""
+    """Applies squeeze-and-excitation to each of `[rgb, depth]`, then adds them as `AddFusion` does.
+
+    Args:
+        reduction: What the gates' hidden layer divides the channels by.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        The fused map, of the same shape.
+
+    Example:
+        >>> maps = [np.ones(shape, "float32") for shape in [(1, 8, 12, 16), (1, 8, 12, 16)]]
+        >>> layer = msf.layers.SEFusion()
+        >>> tuple(layer(maps).shape)
+        (1, 8, 12, 16)
+    """
 
     gated_maps = 2
 
@@ -80,11 +104,27 @@ class SEFusion(GatedFusion):
 
 @register
 class WaveletFusion(GatedFusion):
-    """Haar sub-bands of both streams added, gated per sub-band and channel, and transformed back."""
+    """MSFNet's wavelet fusion of `[rgb, depth]` features of one shape.
+
+    It adds their Haar sub-bands, gates each sub-band and channel, and transforms back. It starts as `rgb` unchanged.
+
+    Args:
+        reduction: What the gates' hidden layer divides the channels by.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        The fused map, of the same shape.
+
+    Example:
+        >>> maps = [np.ones(shape, "float32") for shape in [(1, 8, 12, 16), (1, 8, 12, 16)]]
+        >>> layer = msf.layers.WaveletFusion()
+        >>> tuple(layer(maps).shape)
+        (1, 8, 12, 16)
+    """
 
     gated_maps = 4
 
     def call(self, streams: list[Tensor]) -> Tensor:
-        # The transform is linear, so one of the sum equals the sum of two.
+        # The transform is linear, so transforming the sum equals summing the transforms.
         total = super().call(streams)
         return crop_like(haar_synthesis(self.gate(haar_bands(total), gain=0.25)), total)

@@ -1,4 +1,4 @@
-"""What a network can use of a depth map, and the faults of real sensors. Both take metres, with 0 for holes."""
+"""Geometric features of a depth map, and augmentation with sensor faults. Both take metres, with 0 for holes."""
 
 from typing import Any
 
@@ -6,11 +6,11 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_msf.layers.base import Shape, Tensor, register
+from keras_msf.layers.base import Layer, Shape, Tensor, register
 
 # Half the view's width at 1 m, for a 63 degree lens. Zooms in training cover other lenses.
 _HALF_VIEW = 0.617
-_NEAREST_METRES = 0.01
+_MIN_METRES = 0.01
 _BLOB_GRID = (9, 12)
 
 
@@ -21,10 +21,21 @@ def _neighbours(x: Tensor) -> list[Tensor]:
 
 
 @register
-class DepthGeometry(keras.Layer):
-    """[B, H, W, 1] to six channels: measured or not, log depth, height below the camera, and the surface normal.
+class DepthGeometry(Layer):
+    """Geometric features of a depth map: [B, H, W, 1] metres of a fixed size, with 0 for holes.
 
-    The normal is (right, down, forward) and points away from the camera. All six are 0 in a hole.
+    Args:
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, H, W, 6]: whether depth is present, log depth, height below the camera, and the surface normal as
+        (right, down, forward), pointing away from the camera. All six are 0 in a hole.
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 1), "float32")
+        >>> layer = msf.layers.DepthGeometry()
+        >>> tuple(layer(x).shape)
+        (1, 8, 12, 6)
     """
 
     def __init__(self, **kwargs: Any) -> None:
@@ -37,17 +48,17 @@ class DepthGeometry(keras.Layer):
         step = 2 * _HALF_VIEW / width
         across, down = ((np.arange(length, dtype=np.float32) - (length - 1) / 2) * step for length in (width, height))
         across, down = across.reshape(1, 1, -1, 1), down.reshape(1, -1, 1, 1)
-        measured = ops.minimum(metres * (1 / _NEAREST_METRES), 1.0)
+        measured = ops.minimum(metres * (1 / _MIN_METRES), 1.0)
         # On a plane, inverse depth is linear in the image, and its three coefficients are the normal.
-        inverse = measured / ops.maximum(metres, _NEAREST_METRES)
+        inverse = measured / ops.maximum(metres, _MIN_METRES)
         left, right, above, below = _neighbours(inverse)
         slope_x, slope_y = (right - left) * (0.5 / step), (below - above) * (0.5 / step)
         normal = [slope_x, slope_y, inverse - slope_x * across - slope_y * down]
-        least = ops.minimum(ops.minimum(left, right), ops.minimum(above, below))
-        whole = measured * ops.minimum(least * 1e4, 1.0)
-        scale = whole * ops.rsqrt(sum(part * part for part in normal) + 1e-12)
+        lowest = ops.minimum(ops.minimum(left, right), ops.minimum(above, below))
+        has_neighbours = measured * ops.minimum(lowest * 1e4, 1.0)
+        scale = has_neighbours * ops.rsqrt(sum(part * part for part in normal) + 1e-12)
         position = [measured, 2 * (ops.log(1 + metres) - measured), 2 * ops.tanh(metres * (down / 2))]
-        # In threes, because XNNPACK joins at most five maps at once.
+        # In threes, because XNNPACK concatenates at most five maps at once.
         parts = [ops.concatenate(position, -1), ops.concatenate(normal, -1) * scale]
         return ops.cast(ops.concatenate(parts, -1), self.compute_dtype)
 
@@ -56,10 +67,22 @@ class DepthGeometry(keras.Layer):
 
 
 @register
-class DepthDropout(keras.Layer):
-    """In training, removes all depth from the share `absent` of frames, and spoils the share `spoilt`.
+class DepthDropout(Layer):
+    """Simulates a real sensor's faults during training, on [B, H, W, 1] metres with 0 for holes.
 
-    A spoilt frame gets noise, a range limit, and holes over up to half of it.
+    Args:
+        absent: The fraction of frames that lose all their depth.
+        spoilt: The fraction of frames that are corrupted with noise, a range limit, and holes over up to half the area.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        float32 metres of the same shape. Outside training, the input.
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 1), "float32")
+        >>> layer = msf.layers.DepthDropout(absent=0.2)
+        >>> tuple(layer(x).shape)
+        (1, 8, 12, 1)
     """
 
     def __init__(self, absent: float = 0.15, spoilt: float = 0.4, **kwargs: Any) -> None:
@@ -76,16 +99,13 @@ class DepthDropout(keras.Layer):
             return depth
         metres = ops.cast(depth, "float32")
         batch, (height, width) = ops.shape(metres)[0], metres.shape[1:3]
-        fate, holes, noise, reach = ops.split(self._uniform(batch, 1, 1, 4), 4, axis=-1)
+        fate, holes, noise, max_range = ops.split(self._uniform(batch, 1, 1, 4), 4, axis=-1)
         speckle = self._uniform(batch, height, width, 1) - 0.5
         blobs = ops.image.resize(self._uniform(batch, *_BLOB_GRID, 1), (height, width)) + 0.2 * speckle
-        in_range = metres < (0.6 + reach) * ops.max(metres, axis=(1, 2), keepdims=True)
+        in_range = metres < (0.6 + max_range) * ops.max(metres, axis=(1, 2), keepdims=True)
         kept = ops.cast(ops.logical_and(blobs > 0.1 + 0.4 * holes, in_range), "float32")
-        spoilt = metres * kept * (1 + 0.02 * noise * speckle)
-        return ops.where(fate < self.absent, 0.0, ops.where(fate < self.absent + self.spoilt, spoilt, metres))
+        corrupted = metres * kept * (1 + 0.02 * noise * speckle)
+        return ops.where(fate < self.absent, 0.0, ops.where(fate < self.absent + self.spoilt, corrupted, metres))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"absent": self.absent, "spoilt": self.spoilt}

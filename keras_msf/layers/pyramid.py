@@ -3,20 +3,32 @@
 from collections.abc import Sequence
 from typing import Any
 
-import keras
 from keras import ops
 
-from keras_msf.layers.base import Shape, Tensor, register
+from keras_msf.layers.base import Layer, Shape, Tensor, register
 from keras_msf.layers.convolution import ConvBlock
 from keras_msf.layers.fusion import channel_means
 
 
 @register
-class ASPP(keras.Layer):
-    """A 1x1 convolution, the global average, and a 3x3 convolution at each rate, concatenated.
+class ASPP(Layer):
+    """Atrous spatial pyramid pooling: a 1x1 convolution and dilated 3x3 convolutions, concatenated.
 
-    The output has `(1 + len(rates)) * filters` channels. As in the paper, the global average joins the
-    1x1 branch by addition.
+    As in the MSFNet paper, the global average is added to the 1x1 branch.
+
+    Args:
+        filters: Each branch's channels.
+        rates: The dilation rates.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, H, W, (1 + len(rates)) * filters].
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 16), "float32")
+        >>> layer = msf.layers.ASPP(8, rates=(1, 2))
+        >>> tuple(layer(x).shape)
+        (1, 8, 12, 24)
     """
 
     def __init__(self, filters: int, rates: Sequence[int] = (6, 12, 18), **kwargs: Any) -> None:
@@ -27,7 +39,7 @@ class ASPP(keras.Layer):
     def build(self, input_shape: Shape) -> None:
         dtype = self.dtype_policy
         self.pointwise = ConvBlock(self.filters, 1, dtype=dtype)
-        # One value a frame has no spread to normalise at batch size 1.
+        # No batch norm: at batch size 1, a single value has no variance.
         self.pooled = ConvBlock(self.filters, 1, use_norm=False, dtype=dtype)
         self.dilated = [ConvBlock(self.filters, dilation_rate=rate, dtype=dtype) for rate in self.rates]
         for block in (self.pointwise, self.pooled, *self.dilated):
@@ -40,15 +52,27 @@ class ASPP(keras.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:3], (1 + len(self.rates)) * self.filters)
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"filters": self.filters, "rates": self.rates}
-
 
 @register
-class MPM(keras.Layer):
-    """Channels split into `parts`, an `ASPP` on each, and a 1x1 convolution of those and the input to `filters`.
+class MPM(Layer):
+    """MSFNet's multiple pyramid module.
 
-    Parts differ by one channel where they do not divide evenly. One part is a plain ASPP head.
+    It splits the channels into parts, runs an `ASPP` on each, and projects their outputs and the input together.
+
+    Args:
+        filters: Output channels.
+        parts: The number of parts, which differ by one channel at most. One part is a plain ASPP head.
+        rates: The dilation rates.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, H, W, filters].
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 16), "float32")
+        >>> layer = msf.layers.MPM(32, parts=2, rates=(1, 2))
+        >>> tuple(layer(x).shape)
+        (1, 8, 12, 32)
     """
 
     def __init__(self, filters: int = 512, parts: int = 6, rates: Sequence[int] = (6, 12, 18), **kwargs: Any) -> None:
@@ -73,12 +97,9 @@ class MPM(keras.Layer):
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         joined = x
         for pyramid, start, end in zip(self.pyramids, self._edges, self._edges[1:], strict=False):
-            # In pairs, because XNNPACK joins at most five maps at once.
+            # In pairs, because XNNPACK concatenates at most five maps at once.
             joined = ops.concatenate([joined, pyramid(x[:, :, :, start:end], training=training)], axis=-1)
         return self.project(joined, training=training)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (*input_shape[:3], self.filters)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"filters": self.filters, "parts": self.parts, "rates": self.rates}

@@ -1,4 +1,4 @@
-"""Halving and doubling feature maps with reshapes, splits and joins only.
+"""Halving and doubling feature maps with reshapes, splits and concatenations only.
 
 Those run on XNNPACK and have cheap gradients; strided slices and nearest resizing do neither.
 """

@@ -10,8 +10,9 @@ import cv2
 import keras
 import numpy as np
 from keras import ops
+from PIL import Image
 
-from keras_msf.layers.base import Shape, Tensor, register
+from keras_msf.layers.base import Layer, Shape, Tensor, register
 
 NORM_EPSILON = 1e-6
 
@@ -24,26 +25,65 @@ def standardise(x: Tensor) -> Tensor:
     return ops.cast(centred * ops.rsqrt(variance + NORM_EPSILON), x.dtype)
 
 
-def _stretch_rows(table: Tensor, rows: int) -> Tensor:
-    """Resize [A, B, C] to [B, rows, C]. OpenCV's bicubic is PyTorch's, and Keras's is another."""
-    before, across, channels = table.shape
-    mixing = cv2.resize(np.eye(before, dtype=np.float32), (before, rows), interpolation=cv2.INTER_CUBIC)
-    stretched = ops.matmul(ops.convert_to_tensor(mixing, table.dtype), ops.reshape(table, (before, -1)))
-    return ops.transpose(ops.reshape(stretched, (rows, across, channels)), (1, 0, 2))
+def _resize_rows(table: Tensor, rows: int, antialias: bool) -> Tensor:
+    """Resize [A, B, C] to [B, rows, C] as PyTorch's bicubic does: like Pillow with antialiasing, else like OpenCV."""
+    length, across, channels = table.shape
+    identity = np.eye(length, dtype=np.float32)
+    if antialias:
+        mixing = np.asarray(Image.fromarray(identity).resize((length, rows), Image.Resampling.BICUBIC))
+    else:
+        mixing = cv2.resize(identity, (length, rows), interpolation=cv2.INTER_CUBIC)
+    resized = ops.matmul(ops.convert_to_tensor(mixing, table.dtype), ops.reshape(table, (length, -1)))
+    return ops.transpose(ops.reshape(resized, (rows, across, channels)), (1, 0, 2))
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """All are [B, tokens, heads, head width], and the query is already scaled."""
+    if keras.config.backend() != "tensorflow":
+        return ops.dot_product_attention(query, key, value, scale=1.0)
+    # TensorFlow has no fused kernel to gain, and these operations convert to what XNNPACK runs.
+    query, key, value = (ops.transpose(part, (0, 2, 1, 3)) for part in (query, key, value))
+    attention = ops.softmax(ops.matmul(query, ops.transpose(key, (0, 1, 3, 2))))
+    return ops.transpose(ops.matmul(attention, value), (0, 2, 1, 3))
 
 
 @register
-class PatchEmbedding(keras.Layer):
-    """[B, H, W, C] to [B, 1 + patches, width]: a class token, then the patches by rows with their positions.
+class PatchEmbedding(Layer):
+    """Turns images [B, H, W, C] of a fixed size into a vision transformer's tokens.
 
-    Positions are kept on a square grid of side `grid`, so the weights suit every image size.
+    Args:
+        width: Each token's channels.
+        patch_size: A patch's side in pixels, which must divide H and W.
+        grid: The side of the stored grid of position embeddings, which is resized to fit any image.
+        registers: The number of register tokens.
+        antialias: Antialias that resizing, as DINOv2 with registers does.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, 1 + registers + patches, width]: the class token, any register tokens, then the patches row by row.
+
+    Example:
+        >>> x = np.ones((1, 28, 42, 3), "float32")
+        >>> layer = msf.layers.PatchEmbedding(32, patch_size=14)
+        >>> tuple(layer(x).shape)
+        (1, 7, 32)
     """
 
-    def __init__(self, width: int, patch_size: int = 14, grid: int = 37, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        width: int,
+        patch_size: int = 14,
+        grid: int = 37,
+        registers: int = 0,
+        antialias: bool = False,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.width = width
         self.patch_size = patch_size
         self.grid = grid
+        self.registers = registers
+        self.antialias = antialias
 
     def build(self, input_shape: Shape) -> None:
         side = self.patch_size
@@ -51,7 +91,7 @@ class PatchEmbedding(keras.Layer):
             raise ValueError(f"The height and width must be fixed multiples of {side}; got {input_shape[1:3]}.")
         self.kernel = self.add_weight((side * side * input_shape[-1], self.width), "glorot_uniform", name="kernel")
         self.positions = self.add_weight((self.grid, self.grid, self.width), "random_normal", name="positions")
-        self.class_token = self.add_weight((1, self.width), "random_normal", name="class_token")
+        self.class_token = self.add_weight((1 + self.registers, self.width), "random_normal", name="class_token")
 
     def call(self, images: Tensor) -> Tensor:
         side, (_, height, width, channels) = self.patch_size, images.shape
@@ -59,20 +99,32 @@ class PatchEmbedding(keras.Layer):
         strips = ops.reshape(images, (-1, side, columns, side * channels))
         patches = ops.reshape(ops.transpose(strips, (0, 2, 1, 3)), (-1, side * side * channels))
         tokens = ops.reshape(ops.matmul(patches, self.kernel), (-1, rows * columns, self.width))
-        positions = _stretch_rows(_stretch_rows(ops.convert_to_tensor(self.positions), rows), columns)
+        positions = _resize_rows(ops.convert_to_tensor(self.positions), rows, self.antialias)
+        positions = _resize_rows(positions, columns, self.antialias)
         offsets = ops.concatenate([self.class_token, ops.reshape(positions, (-1, self.width))])
-        return ops.pad(tokens, [[0, 0], [1, 0], [0, 0]]) + offsets
+        return ops.pad(tokens, [[0, 0], [1 + self.registers, 0], [0, 0]]) + offsets
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return (input_shape[0], 1 + input_shape[1] * input_shape[2] // self.patch_size**2, self.width)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"width": self.width, "patch_size": self.patch_size, "grid": self.grid}
+        return (input_shape[0], 1 + self.registers + input_shape[1] * input_shape[2] // self.patch_size**2, self.width)
 
 
 @register
-class TransformerBlock(keras.Layer):
-    """Self-attention, then a GELU network four times as wide, each after a norm. Takes [B, tokens, width]."""
+class TransformerBlock(Layer):
+    """Self-attention and then a GELU MLP of four times the width, each after a norm, on [B, tokens, width].
+
+    Args:
+        heads: The number of attention heads, which must divide the width.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        Tokens of the same shape.
+
+    Example:
+        >>> x = np.ones((1, 7, 32), "float32")
+        >>> layer = msf.layers.TransformerBlock(heads=2)
+        >>> tuple(layer(x).shape)
+        (1, 7, 32)
+    """
 
     def __init__(self, heads: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -98,28 +150,34 @@ class TransformerBlock(keras.Layer):
     def call(self, tokens: Tensor) -> Tensor:
         _, count, width = tokens.shape
         x = ops.reshape(tokens, (-1, width))
-        normal = standardise(x)
-        query, key, value = (
-            ops.transpose(ops.reshape(part(normal), (-1, count, self.heads, width // self.heads)), (0, 2, 1, 3))
-            for part in (self.query, self.key, self.value)
-        )
-        attention = ops.softmax(ops.matmul(query, ops.transpose(key, (0, 1, 3, 2))))
-        x = x + self.merge(ops.reshape(ops.transpose(ops.matmul(attention, value), (0, 2, 1, 3)), (-1, width)))
+        normalised, by_head = standardise(x), (-1, count, self.heads, width // self.heads)
+        attended = _attend(*(ops.reshape(part(normalised), by_head) for part in (self.query, self.key, self.value)))
+        x = x + self.merge(ops.reshape(attended, (-1, width)))
         x = x + self.narrow(ops.gelu(self.widen(standardise(x)), approximate=False))
         return ops.reshape(x, (-1, count, width))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"heads": self.heads}
-
 
 @register
-class TokenDropout(keras.Layer):
-    """In training, zeroes the share `rate` of a map's cells, so that classes are also inferred from neighbours.
+class TokenDropout(Layer):
+    """Zeroes whole cells of a map during training, so that classes are also inferred from their neighbours.
 
-    The rest are not scaled up: they are to look as they will after training.
+    The other cells are not scaled up, so that they look as they will after training.
+
+    Args:
+        rate: The fraction of cells to zero.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        A map of the same shape. Outside training, the input.
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 16), "float32")
+        >>> layer = msf.layers.TokenDropout(0.25)
+        >>> tuple(layer(x).shape)
+        (1, 8, 12, 16)
     """
 
     def __init__(self, rate: float, **kwargs: Any) -> None:
@@ -136,13 +194,25 @@ class TokenDropout(keras.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"rate": self.rate}
-
 
 @register
-class TokenGrid(keras.Layer):
-    """[B, 1 + rows * columns, C] to [B, rows, columns, C]: drops the class token and standardises the rest."""
+class TokenGrid(Layer):
+    """Turns a transformer's tokens into a map: drops the class and register tokens, and standardises the rest.
+
+    Args:
+        rows: Patches down the image.
+        columns: Patches across it.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, rows, columns, width].
+
+    Example:
+        >>> x = np.ones((1, 7, 32), "float32")
+        >>> layer = msf.layers.TokenGrid(2, 3)
+        >>> tuple(layer(x).shape)
+        (1, 2, 3, 32)
+    """
 
     def __init__(self, rows: int, columns: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -150,10 +220,8 @@ class TokenGrid(keras.Layer):
         self.columns = columns
 
     def call(self, tokens: Tensor) -> Tensor:
-        return ops.reshape(standardise(tokens[:, 1:, :]), (-1, self.rows, self.columns, tokens.shape[-1]))
+        patches = tokens[:, tokens.shape[1] - self.rows * self.columns :, :]
+        return ops.reshape(standardise(patches), (-1, self.rows, self.columns, tokens.shape[-1]))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (input_shape[0], self.rows, self.columns, input_shape[-1])
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"rows": self.rows, "columns": self.columns}

@@ -1,17 +1,29 @@
 """SegNet's upsampling by pooling indices."""
 
-import keras
 from keras import ops
 
 from keras_msf.layers import resampling
-from keras_msf.layers.base import Shape, Tensor, register
+from keras_msf.layers.base import Layer, Shape, Tensor, register
 
 
 @register
-class MaxUnpooling(keras.Layer):
-    """Takes `[x, source]`, and puts each value of `x` where 2x2 max pooling of `source` found its maximum.
+class MaxUnpooling(Layer):
+    """SegNet's upsampling by pooling indices.
 
-    Ties go to the first position in reading order. `source` is non-negative, as after a ReLU.
+    It takes `[x, source]`, and puts each value of `x` where 2x2 max pooling of `source` found its maximum.
+    Ties go to the first position in reading order. `source` must be non-negative, as after a ReLU.
+
+    Args:
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        A map of the shape of `source`, with 0 elsewhere.
+
+    Example:
+        >>> maps = [np.ones(shape, "float32") for shape in [(1, 4, 6, 16), (1, 8, 12, 16)]]
+        >>> layer = msf.layers.MaxUnpooling()
+        >>> tuple(layer(maps).shape)
+        (1, 8, 12, 16)
     """
 
     def call(self, inputs: list[Tensor]) -> Tensor:

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import keras
 from keras import ops
 
 from keras_msf.layers import resampling
-from keras_msf.layers.base import Shape, Tensor, register
+from keras_msf.layers.base import Layer, Shape, Tensor, register
 from keras_msf.layers.convolution import ConvBlock
 from keras_msf.layers.initializers import LeadingIdentity
 
@@ -28,8 +27,21 @@ def haar_synthesis(bands: list[Tensor]) -> Tensor:
 
 
 @register
-class DWT(keras.Layer):
-    """[B, H, W, C] to [B, ceil(H/2), ceil(W/2), 4C]: C channels each of LL, LH, HL and HH."""
+class DWT(Layer):
+    """The unnormalised Haar wavelet transform of [B, H, W, C]. An odd size is padded with zeros.
+
+    Args:
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, H/2, W/2, 4C], rounded up: C channels each of LL, LH, HL and HH.
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 16), "float32")
+        >>> layer = msf.layers.DWT()
+        >>> tuple(layer(x).shape)
+        (1, 4, 6, 64)
+    """
 
     def call(self, x: Tensor) -> Tensor:
         return ops.concatenate(haar_bands(x), axis=-1)
@@ -39,8 +51,23 @@ class DWT(keras.Layer):
 
 
 @register
-class IWT(keras.Layer):
-    """The inverse of `DWT`. Give `height` and `width` to drop the padding of an odd-sized original."""
+class IWT(Layer):
+    """The inverse of `DWT`, on [B, H, W, 4C].
+
+    Args:
+        height: The original's height, if it was odd.
+        width: The original's width, if it was odd.
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, 2H, 2W, C], or the given size.
+
+    Example:
+        >>> x = np.ones((1, 4, 6, 64), "float32")
+        >>> layer = msf.layers.IWT()
+        >>> tuple(layer(x).shape)
+        (1, 8, 12, 16)
+    """
 
     def __init__(self, height: int | None = None, width: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -63,15 +90,24 @@ class IWT(keras.Layer):
         batch, height, width, channels = resampling.doubled_shape(input_shape, input_shape[-1] // 4)
         return (batch, self.height or height, self.width or width, channels)
 
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"height": self.height, "width": self.width}
-
 
 @register
-class DWTBlock(keras.Layer):
+class DWTBlock(Layer):
     """Pooling that can keep detail: `DWT`, then a 1x1 convolution back to the input's channels.
 
     It starts as average pooling, so that it can replace the pooling of a pretrained network.
+
+    Args:
+        **kwargs: The arguments of any Keras layer.
+
+    Returns:
+        [B, H/2, W/2, C], rounded up.
+
+    Example:
+        >>> x = np.ones((1, 8, 12, 16), "float32")
+        >>> layer = msf.layers.DWTBlock()
+        >>> tuple(layer(x).shape)
+        (1, 4, 6, 16)
     """
 
     def build(self, input_shape: Shape) -> None:

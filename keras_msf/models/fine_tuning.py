@@ -2,14 +2,11 @@
 
 from typing import Any
 
-import keras
-
 from keras_msf.core.classes import Classes, ClassesLike
 from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array
 from keras_msf.core.logs import logger, warn_about
 from keras_msf.models.network import SegmentationNetwork
-from keras_msf.models.networks.msfnet_vit import ViTNetwork
 
 
 def _shared_classes(old: Classes, new: Classes) -> dict[int, int]:
@@ -25,41 +22,56 @@ def _with_class_rows(start: Array, learnt: Array, axis: int, shared: dict[int, i
     return start
 
 
-def _copy_body(source: SegmentationNetwork, target: SegmentationNetwork, shared: dict[int, int]) -> None:
-    # Class axes are those that grow with the number of classes.
-    other_count = 2 if len(target.classes) > 2 else 3
-    probe = type(target).from_config(target.get_config() | Classes.of(other_count).to_json()).body_weights()
-    learnt = source.body_weights()
-    variable: keras.Variable
+def _copy_weights(source: SegmentationNetwork, target: SegmentationNetwork, shared: dict[int, int]) -> None:
+    """Copy each layer that both have. Along a class axis, copy the shared classes alone."""
+    learnt, probe = source.body_weights(), target.body_weights()
+    if source.classes.names != target.classes.names:
+        # Class axes are those that grow with the number of classes.
+        other_count = 2 if len(target.classes) > 2 else 3
+        probe = type(target).from_config(target.get_config() | Classes.of(other_count).to_json()).body_weights()
     for name, variable in target.body_weights().items():
-        if source.uses_depth or not name.startswith("depth_stem/"):
+        if name in learnt:
             value = learnt[name].numpy()
             for axis, length in enumerate(variable.shape):
                 if length != probe[name].shape[axis]:
                     value = _with_class_rows(variable.numpy().copy(), value, axis, shared)
             variable.assign(value)
+    for layer in target.layers:
+        if layer is not target.body:
+            layer.set_weights(source.get_layer(layer.name).get_weights())
 
 
 def adapt(source: SegmentationNetwork, classes: ClassesLike, **changes: Any) -> SegmentationNetwork:
-    """Return an uncompiled copy of `source` for other classes, and say what was carried over.
+    """Copy a trained network for other classes, to fine-tune it. The log says what was carried over.
 
-    Classes keep their classifier weights where their names match. `changes` may give another `size` or,
-    for MSFNetFast and MSFNetLarge, `use_depth`.
+    A class keeps its classifier weights if its name is the same, in any letter case.
+
+    Args:
+        source: The trained network.
+        classes: The new classes, their names or their number.
+        **changes: Other arguments of the network, such as `size`, `use_depth` or `freeze_encoder`.
+
+    Returns:
+        An uncompiled network.
+
+    Example:
+        >>> msf.adapt(model, ["floor", "cable"]).classes.names
+        ('floor', 'cable')
     """
-    if ignored := changes.keys() & {"weights", "colours", "trained_on"}:
-        raise InputError(f"adapt keeps the source's own. Leave out: {', '.join(sorted(ignored))}.")
+    if fixed := changes.keys() & {"weights", "backbone", "colours", "trained_on"}:
+        raise InputError(f"adapt takes these from the source. Leave out: {', '.join(sorted(fixed))}.")
+    if not source.can_change_classes and Classes.of(classes).names != source.classes.names:
+        raise InputError("A wrapped model's classes are fixed. Build and wrap yours again for the new classes.")
     target = type(source).from_config(source.get_config() | Classes.of(classes).to_json() | changes)
     shared = _shared_classes(source.classes, target.classes)
-    _copy_body(source, target, shared)
-    if isinstance(source, ViTNetwork):
-        target.encoder.set_weights(source.encoder.get_weights())
+    _copy_weights(source, target, shared)
     kept = [target.classes[class_id] for class_id in shared]
-    fresh = [name for name in target.classes if name not in kept]
+    new_names = [name for name in target.classes if name not in kept]
     classifier = f", and the classifier for {', '.join(kept)}" if kept else " but the classifier"
     logger.info(f"Carried over: every shared layer{classifier}.")
-    if fresh:
-        logger.info(f"Starting anew: the classifier for {', '.join(fresh)}.")
+    if new_names:
+        logger.info(f"Newly initialised: the classifier for {', '.join(new_names)}.")
     warn_about("classes have other ids than in the source", target.classes.renumbered_from(source.classes))
     if source.uses_depth != target.uses_depth:
-        logger.info("Starting anew: the depth input." if target.uses_depth else "Left out: the depth input.")
+        logger.info("Newly initialised: the depth input." if target.uses_depth else "Left out: the depth input.")
     return target

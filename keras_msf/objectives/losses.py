@@ -1,4 +1,4 @@
-"""Class-weighted cross-entropy that ignores void, and a smooth stand-in for mIoU."""
+"""Class-weighted cross-entropy that ignores void, and soft IoU."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,22 +11,33 @@ from keras_msf.layers.base import Tensor, register
 from keras_msf.objectives.pixels import label_ids, sum_by_id
 
 
-def _missing_overlap(ids: Tensor, labelled: Tensor, entropy: Tensor, log_probs: Tensor) -> Tensor:
+def _soft_iou_loss(ids: Tensor, labelled: Tensor, entropy: Tensor, log_probs: Tensor) -> Tensor:
     classes = log_probs.shape[-1]
     ids, labelled, entropy = (ops.reshape(plane, (-1,)) for plane in (ids, labelled, entropy))
-    true, shared = (sum_by_id(share, ids, classes) for share in (labelled, labelled * ops.exp(-entropy)))
+    true, intersection = (sum_by_id(mass, ids, classes) for mass in (labelled, labelled * ops.exp(-entropy)))
     predicted = ops.matmul(labelled[None], ops.reshape(ops.exp(log_probs), (-1, classes)))[0]
     present = ops.cast(true > 0, "float32")
-    return ops.divide_no_nan(ops.sum(present - ops.divide_no_nan(shared, true + predicted - shared)), ops.sum(present))
+    iou = ops.divide_no_nan(intersection, true + predicted - intersection)
+    return ops.divide_no_nan(ops.sum(present - iou), ops.sum(present))
 
 
 @register
 class SegmentationLoss(keras.losses.Loss):
-    """The mean cross-entropy of labelled pixels, each weighted by its class. Always float32.
+    """The class-weighted mean cross-entropy of the labelled pixels, always in float32.
 
-    Takes ids [B, H, W] with 255 for void, and logits [B, H, W, classes]. A batch of void gives 0.
-    `overlap_weight` adds that many times one minus the soft IoU, averaged over the batch's classes.
-    `label_smoothing` spreads that share of each label over all classes.
+    It takes class ids [B, H, W], with 255 for void, and logits [B, H, W, classes]. A batch of void alone gives 0.
+
+    Args:
+        class_weights: A weight for each class, such as `records.class_weights`.
+        reduction: As for any Keras loss.
+        name: As for any Keras loss.
+        overlap_weight: The weight of an added term, one minus the soft IoU averaged over the batch's classes.
+        label_smoothing: The fraction of each label that is spread over all classes.
+
+    Example:
+        >>> labels, logits = np.uint8([[[0, 255]]]), np.zeros((1, 1, 2, 2), "float32")
+        >>> round(float(msf.SegmentationLoss()(labels, logits)), 3)
+        0.693
     """
 
     def __init__(
@@ -51,7 +62,7 @@ class SegmentationLoss(keras.losses.Loss):
         if self.label_smoothing or self.overlap_weight:
             log_probs = ops.log_softmax(y_pred)
             losses = (1 - self.label_smoothing) * entropy - self.label_smoothing * ops.mean(log_probs, axis=-1)
-            losses += self.overlap_weight * _missing_overlap(ids, weights, entropy, log_probs)
+            losses += self.overlap_weight * _soft_iou_loss(ids, weights, entropy, log_probs)
         if self.class_weights is not None:
             if len(self.class_weights) != y_pred.shape[-1]:
                 raise ValueError(f"Got {len(self.class_weights)} class weights for {y_pred.shape[-1]} classes.")

@@ -9,15 +9,15 @@ from keras import ops
 from keras_msf.core.classes import VOID, Classes, ClassesLike
 from keras_msf.core.frame import Array
 from keras_msf.layers.base import Tensor, register
-from keras_msf.objectives.pixels import best_ids, label_ids, sum_by_id
+from keras_msf.objectives.pixels import label_ids, predicted_ids, sum_by_id
 
 # JAX has no int64 by default, so each count is kept as two digits of this base.
 _BASE = 2**20
 
 
-def _mean_where_defined(hits: Tensor, totals: Tensor) -> Tensor:
+def _mean_where_defined(correct: Tensor, totals: Tensor) -> Tensor:
     defined = ops.sum(ops.cast(totals > 0, "float32"))
-    return ops.divide_no_nan(ops.sum(ops.divide_no_nan(hits, totals)), defined)
+    return ops.divide_no_nan(ops.sum(ops.divide_no_nan(correct, totals)), defined)
 
 
 class ConfusionMetric(keras.metrics.Metric):
@@ -27,6 +27,8 @@ class ConfusionMetric(keras.metrics.Metric):
 
     def __init__(self, classes: ClassesLike, name: str | None = None) -> None:
         super().__init__(name=name or self.default_name, dtype="float32")
+        # Keras's callbacks read this to tell that higher is better. There is no public way to say so.
+        self._direction = "up"
         self.classes = len(Classes.of(classes))
         counts = "int32" if keras.config.backend() == "jax" else "int64"
         self.high, self.low = (
@@ -43,7 +45,7 @@ class ConfusionMetric(keras.metrics.Metric):
             padding = (1,) * (len(ids.shape) - len(sample_weight.shape))
             weights = ops.reshape(sample_weight, (*ops.shape(sample_weight), *padding))
             counted = ops.logical_and(counted, weights > 0)
-        cells = ops.where(counted, ids * self.classes + best_ids(y_pred), 0)
+        cells = ops.where(counted, ids * self.classes + predicted_ids(y_pred), 0)
         counts = sum_by_id(ops.cast(counted, "int32"), cells, self.classes**2)
         low = self.low + ops.cast(ops.reshape(counts, self.low.shape), self.low.dtype)
         self.high.assign_add(low // _BASE)
@@ -65,32 +67,62 @@ class ConfusionMetric(keras.metrics.Metric):
 
 @register
 class MeanIoU(ConfusionMetric):
-    """Mean intersection over union, of the classes that are present or predicted. Logged as `miou`."""
+    """Mean intersection over union, over the classes that are present or predicted. Logged as `miou`.
+
+    Args:
+        classes: The classes, their names or their number.
+        name: Another name for the logs.
+
+    Example:
+        >>> labels, logits = np.uint8([[[0, 0, 0, 1, 255]]]), keras.ops.one_hot([[[0, 0, 1, 1, 1]]], 2)
+        >>> round(float(msf.MeanIoU(2)(labels, logits)), 3)
+        0.583
+    """
 
     default_name = "miou"
 
     def result(self) -> Tensor:
-        hits, true, predicted = self.totals()
-        return _mean_where_defined(hits, true + predicted - hits)
+        correct, true, predicted = self.totals()
+        return _mean_where_defined(correct, true + predicted - correct)
 
 
 @register
 class MeanAccuracy(ConfusionMetric):
-    """The papers' MPA or CAR: the mean recall of the classes that are present."""
+    """The mean recall of the classes that are present: the papers' MPA or CAR. Logged as `mean_accuracy`.
+
+    Args:
+        classes: The classes, their names or their number.
+        name: Another name for the logs.
+
+    Example:
+        >>> labels, logits = np.uint8([[[0, 0, 0, 1, 255]]]), keras.ops.one_hot([[[0, 0, 1, 1, 1]]], 2)
+        >>> round(float(msf.MeanAccuracy(2)(labels, logits)), 3)
+        0.833
+    """
 
     default_name = "mean_accuracy"
 
     def result(self) -> Tensor:
-        hits, true, _ = self.totals()
-        return _mean_where_defined(hits, true)
+        correct, true, _ = self.totals()
+        return _mean_where_defined(correct, true)
 
 
 @register
 class PixelAccuracy(ConfusionMetric):
-    """The papers' PA or GAR: the share of labelled pixels that are right."""
+    """The fraction of labelled pixels that are correct: the papers' PA or GAR. Logged as `pixel_accuracy`.
+
+    Args:
+        classes: The classes, their names or their number.
+        name: Another name for the logs.
+
+    Example:
+        >>> labels, logits = np.uint8([[[0, 0, 0, 1, 255]]]), keras.ops.one_hot([[[0, 0, 1, 1, 1]]], 2)
+        >>> round(float(msf.PixelAccuracy(2)(labels, logits)), 3)
+        0.75
+    """
 
     default_name = "pixel_accuracy"
 
     def result(self) -> Tensor:
-        hits, true, _ = self.totals()
-        return ops.divide_no_nan(ops.sum(hits), ops.sum(true))
+        correct, true, _ = self.totals()
+        return ops.divide_no_nan(ops.sum(correct), ops.sum(true))

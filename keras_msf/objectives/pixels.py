@@ -14,14 +14,14 @@ def label_ids(labels: Tensor, logits: Tensor) -> Tensor:
     return ops.squeeze(ids, -1) if len(ids.shape) == len(logits.shape) else ids
 
 
-def best_ids(logits: Tensor) -> Tensor:
+def predicted_ids(logits: Tensor) -> Tensor:
     # On TensorFlow's CPU, Keras's argmax makes five more passes over the logits. Under XLA, top_k is the slow one.
     without_xla = keras.config.backend() == "tensorflow" and not keras.distribution.list_devices("gpu")
     return ops.cast(ops.top_k(logits, 1)[1][..., 0] if without_xla else ops.argmax(logits, -1), "int32")
 
 
 def sum_by_id(values: Tensor, ids: Tensor, count: int) -> Tensor:
-    """Sum pixels' values by id. Neighbours share ids, so each takes its own lane, or a GPU would add them in turn."""
+    """Sum pixels' values by id. Neighbours share ids, so they go into separate lanes, or a GPU would serialise them."""
     values, ids = ops.reshape(values, (-1,)), ops.reshape(ids, (-1,))
     lanes = max(1, min(_MAX_LANES, _MAX_SUMS // count))
     places = ids * lanes + ops.mod(ops.arange(ops.shape(ids)[0], dtype="int32"), lanes)

@@ -7,7 +7,6 @@ import keras
 from keras import ops
 
 from keras_msf.layers.base import Tensor, register
-from keras_msf.objectives.scaled_rates import rate_scale
 
 _RECTIFY_FROM = 5.0
 
@@ -33,12 +32,21 @@ def _first_rectified_step(beta_2: float) -> int:
 
 @register
 class Ranger(keras.optimizers.Optimizer):
-    """Matches TensorFlow Addons' `Lookahead(RectifiedAdam())`. `weight_decay` is decoupled.
+    """The Ranger optimiser: RAdam inside Lookahead. It matches TensorFlow Addons' `Lookahead(RectifiedAdam())`.
 
-    Every `sync_period` steps, slow weights move `slow_step_size` of the way to the model's weights and
-    replace them. `rate_scales` multiplies the learning rate of variables whose path contains a key,
-    as in `{"backbone": 0.2}`; their weight decay stays as it is. Other arguments are those of every
-    Keras optimiser.
+    Args:
+        learning_rate: A number or a Keras schedule.
+        beta_1: The decay rate of the gradient's moving average.
+        beta_2: The decay rate of the squared gradient's moving average.
+        epsilon: Added to the denominator, for stability.
+        sync_period: The number of steps between Lookahead's synchronisations.
+        slow_step_size: How far the slow weights then move towards the model's, which they replace.
+        rate_scales: Multiplies the learning rate of variables whose path contains a key, as in `{"backbone": 0.2}`.
+            Their weight decay is not scaled.
+        **kwargs: The arguments of any Keras optimiser. `weight_decay` is decoupled.
+
+    Example:
+        >>> model.compile(msf.Ranger(1e-3, rate_scales={"backbone": 0.1}), msf.SegmentationLoss())
     """
 
     def __init__(
@@ -74,10 +82,13 @@ class Ranger(keras.optimizers.Optimizer):
             )
             for variable in variables
         ]
-        self._scales = [rate_scale(self.rate_scales, variable) for variable in variables]
+        self._scales = [
+            math.prod(scale for part, scale in self.rate_scales.items() if part in variable.path)
+            for variable in variables
+        ]
 
     def apply(self, grads: Any, trainable_variables: Any = None) -> Any:
-        # Every variable shares a step's scalars; tracing them once for each takes seconds.
+        # Every variable shares a step's scalars; tracing them for each one takes seconds.
         self._factors.clear()
         result = super().apply(grads, trainable_variables)
         self._factors.clear()

@@ -1,1 +1,1 @@
-"""The loss, metrics, optimiser and recipes, and runs that put them through `model.fit`."""
+"""`msf train` and its parts: recipes, the run directory, the feature cache, and several devices."""

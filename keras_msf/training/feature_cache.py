@@ -18,13 +18,13 @@ from filelock import FileLock
 
 from keras_msf.core import progress, storage
 from keras_msf.core.errors import InputError, check_choice
-from keras_msf.core.frame import Array, resize_nearest, resize_smooth
+from keras_msf.core.frame import Array, Size, resize_nearest, resize_smooth
 from keras_msf.core.logs import logger
 from keras_msf.core.threads import cores
 from keras_msf.data.pipeline.augmentation import Augmentation
 from keras_msf.data.pipeline.batches import Batches, Pair
 from keras_msf.data.records.store import Records
-from keras_msf.models.networks.msfnet_vit import ViTNetwork
+from keras_msf.models.network import FrozenEncoder, SegmentationNetwork
 from keras_msf.training.frozen_encoder import make_encoder
 
 FORMAT_VERSION = 1
@@ -37,17 +37,17 @@ _VIEW_FILES = ("val.npy", "train-[0-9]*.npy")
 
 
 class CacheTooLargeError(InputError):
-    """Not even one view of each frame fits."""
+    """Not even one copy of each frame fits."""
 
 
-def _row_type(model: ViTNetwork, split: str = "train") -> np.dtype[Any]:
-    """Val has finer tokens and colours, so that its score is the saved model's."""
-    tokens, plane = tuple(model.encoder.output.shape[1:]), model.logits_size[::-1]
+def _row_type(encoder: FrozenEncoder, split: str = "train") -> np.dtype[Any]:
+    """Val is stored more precisely, so that its score is the saved model's."""
+    tokens, plane = tuple(encoder.model.output.shape[1:]), encoder.logits_size[::-1]
     return np.dtype(
         [
             ("counts", np.int16 if split == "val" else np.int8, tokens),
             ("scales", np.float32, (*tokens[:-1], 1)),
-            ("rgb", np.float32 if split == "val" else np.uint8, (*model.detail_size[::-1], 3)),
+            ("rgb", np.float32 if split == "val" else np.uint8, (*encoder.rgb_size[::-1], 3)),
             ("depth", np.float32, plane),
             ("labels", np.uint8, plane),
         ]
@@ -55,7 +55,17 @@ def _row_type(model: ViTNetwork, split: str = "train") -> np.dtype[Any]:
 
 
 class FeatureCache:
-    """What `cache_features` returns. `views` is the number of versions of each training frame."""
+    """A frozen encoder's features on disk, as `cache_features` returns them. Train on them in place of the records.
+
+    Attributes:
+        views: The number of copies of each training frame.
+
+    Example:
+        >>> network = msf.MSFNetFast(records.classes, (56, 42))
+        >>> inputs, labels = msf.cache_features(network, records, "features", views=1).batches("train", 4)[0]
+        >>> labels.shape
+        (4, 12, 16)
+    """
 
     def __init__(self, folder: Path, views: int, records: Records) -> None:
         self.views, self._records, self._hold = views, records, records.hold()
@@ -68,9 +78,16 @@ class FeatureCache:
     def batches(
         self, split: str, batch_size: int = 8, seed: int | None = None, drop_remainder: bool = False
     ) -> Batches:
-        """Return one epoch of batches for "train" or "val", with integer `tokens` and their `token_scales`.
+        """Make batches of cached features. Each epoch has every frame once, and takes that frame's next copy.
 
-        Each training epoch has every frame once, and a frame goes through all its views before one repeats.
+        Args:
+            split: "train" or "val".
+            batch_size: Frames in a batch.
+            seed: Decides the order. By default, Keras's global seed does.
+            drop_remainder: Leave out a last batch that is not full.
+
+        Returns:
+            One epoch of `(inputs, labels)` for `model.fit`, with the labels at the size of the network's logits.
         """
         check_choice("split", split, self._rows)
         views = self._rows[split]
@@ -84,33 +101,44 @@ class FeatureCache:
         return Batches(self._records, split, read, batch_size, seed, split == "train", drop_remainder, settings)
 
     def dataset(self, split: str, *arguments: Any, **options: Any) -> Any:
-        """Return `batches`, which takes the same arguments, as a `tf.data.Dataset`."""
+        """Make the same batches as `batches`, for TensorFlow.
+
+        Args:
+            split: "train" or "val".
+            *arguments: As for `batches`.
+            **options: As for `batches`.
+
+        Returns:
+            A `tf.data.Dataset`.
+        """
         return self.batches(split, *arguments, **options).as_tf_dataset()
 
 
-def _make_row(model: ViTNetwork, encode: Callable[[Array], Array], split: str, mirror: bool, batch: Pair) -> Array:
+def _make_row(encoder: FrozenEncoder, encode: Callable[[Array], Array], split: str, mirror: bool, batch: Pair) -> Array:
     inputs, labels = batch
     planes = {name: plane[0, :, :: -1 if mirror else 1].copy() for name, plane in {**inputs, "labels": labels}.items()}
-    row = np.zeros((), _row_type(model, split))
+    row = np.zeros((), _row_type(encoder, split))
     tokens = encode(planes["rgb"])
     row["scales"] = np.abs(tokens).max(-1, keepdims=True).clip(min=1e-12) / np.iinfo(row["counts"].dtype).max
     row["counts"] = np.rint(tokens / row["scales"])
-    row["rgb"] = resize_smooth(planes.pop("rgb"), model.detail_size)
+    row["rgb"] = resize_smooth(planes.pop("rgb"), encoder.rgb_size)
     for name, plane in planes.items():
-        row[name] = resize_nearest(plane, model.logits_size)
+        row[name] = resize_nearest(plane, encoder.logits_size)
     return row
 
 
-def _view(model: ViTNetwork, frames: Batches) -> Iterator[Pair]:
+def _view(model: SegmentationNetwork, frames: Batches) -> Iterator[Pair]:
     if frames.split == "train":
         return map(frames.at, range(len(frames)))
-    shrunk = ((model.shrink(frame), frame.labels) for frame in frames.records.frames(frames.split))
-    return (({name: plane[None] for name, plane in inputs.items()}, labels[None]) for inputs, labels in shrunk)
+    resized = ((model.resized_inputs(frame), frame.labels) for frame in frames.records.frames(frames.split))
+    return (({name: plane[None] for name, plane in inputs.items()}, labels[None]) for inputs, labels in resized)
 
 
-def _write_views(model: ViTNetwork, views: dict[Path, tuple[Batches, bool]], deadline: float) -> None:
-    """Write each file from its frames, mirrored or not. Begin no extra view that would end after the deadline."""
-    encoders = {split: make_encoder(model, split == "val") for split in sorted({b.split for b, _ in views.values()})}
+def _write_views(
+    model: SegmentationNetwork, encoder: FrozenEncoder, views: dict[Path, tuple[Batches, bool]], deadline: float
+) -> None:
+    """Write each file from its frames, mirrored or not. Start no optional view that would end after the deadline."""
+    functions = {split: make_encoder(model, split == "val") for split in sorted({b.split for b, _ in views.values()})}
     total, workers = sum(len(frames) for frames, _ in views.values()), min(cores(), _MAX_WORKERS)
     with ThreadPoolExecutor(workers) as pool, progress.bar("Caching features", total, unit="frame") as bar:
         last_view_seconds = 0.0
@@ -118,39 +146,41 @@ def _write_views(model: ViTNetwork, views: dict[Path, tuple[Batches, bool]], dea
             started, split = time.monotonic(), frames.split
             if path.name not in _NEEDED_FILES and started + last_view_seconds > deadline:
                 return
-            header = {"descr": _row_type(model, split).descr, "fortran_order": False, "shape": (len(frames),)}
+            header = {"descr": _row_type(encoder, split).descr, "fortran_order": False, "shape": (len(frames),)}
             batches = _view(model, frames)
             # Plain writes report a full disk, where a memory map would crash.
             with storage.writing(path.parent), storage.replacing(path) as temporary, temporary.open("wb") as file:
                 np.lib.format.write_array_header_1_0(file, header)
                 while chunk := list(itertools.islice(batches, 8 * workers)):
-                    for row in pool.map(partial(_make_row, model, encoders[split], split, mirror), chunk):
+                    for row in pool.map(partial(_make_row, encoder, functions[split], split, mirror), chunk):
                         file.write(row.tobytes())
                         bar.update()
             last_view_seconds = time.monotonic() - started
 
 
-def _describe(model: ViTNetwork, records: Records, augmentation: Augmentation, seed: int) -> dict[str, Any]:
-    digest = hashlib.sha256(repr((_row_type(model), model.size, asdict(augmentation), seed, records.splits)).encode())
-    for weights in model.encoder.get_weights():
+def _describe(
+    encoder: FrozenEncoder, size: Size, records: Records, augmentation: Augmentation, seed: int
+) -> dict[str, Any]:
+    digest = hashlib.sha256(repr((_row_type(encoder), size, asdict(augmentation), seed, records.splits)).encode())
+    for weights in encoder.model.get_weights():
         digest.update(weights.tobytes())
     return {"format_version": FORMAT_VERSION, "records": records.manifest.fingerprint, "recipe": digest.hexdigest()}
 
 
-def _affordable_views(model: ViTNetwork, records: Records, folder: Path, max_gigabytes: float) -> int:
-    held = sum(path.stat().st_size for pattern in _VIEW_FILES for path in folder.glob(pattern))
+def _affordable_views(encoder: FrozenEncoder, records: Records, folder: Path, max_gigabytes: float) -> int:
+    used = sum(path.stat().st_size for pattern in _VIEW_FILES for path in folder.glob(pattern))
     # A fifth of the disk's free space is left for the run.
-    room = min(max_gigabytes * _GIGABYTE, 0.8 * (shutil.disk_usage(folder).free + held))
-    train, val = (records.splits[split] * _row_type(model, split).itemsize for split in ("train", "val"))
-    if room < train + val:
+    available = min(max_gigabytes * _GIGABYTE, 0.8 * (shutil.disk_usage(folder).free + used))
+    train, val = (records.splits[split] * _row_type(encoder, split).itemsize for split in ("train", "val"))
+    if available < train + val:
         raise CacheTooLargeError(
-            f"The features need {(train + val) / _GIGABYTE:.2g} GB, and {folder} may take {room / _GIGABYTE:.2g} GB."
+            f"The features need {(train + val) / _GIGABYTE:.2g} GB, and {folder} may take {available / _GIGABYTE:.2g} GB."
         )
-    return int((room - val) // train)
+    return int((available - val) // train)
 
 
 def cache_features(
-    model: ViTNetwork,
+    model: SegmentationNetwork,
     records: Records,
     folder: str | os.PathLike[str],
     views: int = 8,
@@ -159,31 +189,49 @@ def cache_features(
     seed: int = 0,
     seconds: float = math.inf,
 ) -> FeatureCache:
-    """Run the frozen encoder over the val split and up to `views` versions of the train split.
+    """Run a network's frozen encoder over the records once, so that training repeats only the rest.
 
-    The first view is the plain frame, the rest are augmented, and every second one is mirrored. There
-    are fewer views where `max_gigabytes`, `seconds` or the disk requires it. The same call again reuses the folder.
+    The first copy of each training frame is plain, the rest are augmented, and every second one is mirrored.
+
+    Args:
+        model: A network with a frozen encoder, such as `MSFNetFast`.
+        records: Records with a train and a val split.
+        folder: Where the features go. The same call again reuses them.
+        views: The number of copies of each training frame. A limit or the free disk space may allow fewer.
+        max_gigabytes: The limit on disk space.
+        augmentation: How the copies differ.
+        seed: Decides the augmentation.
+        seconds: The limit on time. The first copy is always made.
+
+    Returns:
+        A `FeatureCache`.
+
+    Example:
+        >>> network = msf.MSFNetFast(records.classes, (56, 42))
+        >>> features = msf.cache_features(network, records, "features", views=2)
+        >>> network.compile("adamw", msf.SegmentationLoss())
+        >>> history = network.fit(features.dataset("train"), verbose=0)
     """
     deadline = time.monotonic() + seconds
-    if not isinstance(model, ViTNetwork):
-        raise InputError("Only MSFNetFast and MSFNetLarge have a frozen encoder whose features can be cached.")
+    if (encoder := getattr(model, "frozen_encoder", None)) is None:
+        raise InputError("This network has no frozen encoder, so its features cannot be cached. Use records.dataset.")
     if views < 1 or not max_gigabytes >= 0:
         raise InputError(f"A cache needs 1 view or more, and a size of 0 or more; got {views} and {max_gigabytes}.")
-    if model.encoder.trainable_weights:
-        raise InputError("The encoder is trainable, so its features cannot be cached. Use records.dataset.")
     records.check_can_train()
     records.check_fits(model.info)
     cache = Path(folder)
     storage.check_output_folder(cache, DESCRIPTION)
     with FileLock(cache / ".lock"):
-        affordable = _affordable_views(model, records, cache, max_gigabytes)
+        affordable = _affordable_views(encoder, records, cache, max_gigabytes)
         views = min(views, affordable)
-        description = _describe(model, records, augmentation, seed)
+        description = _describe(encoder, model.size, records, augmentation, seed)
         same = (cache / DESCRIPTION).exists() and storage.read_json(cache / DESCRIPTION, FORMAT_VERSION) == description
         if not same and (cache / "val.npy").exists():
-            logger.info(f"{cache} holds features of other records or settings. Replacing them.")
+            logger.warning(f"{cache} holds features of other records or settings. Replacing them.")
         kept = {"val.npy", *(f"train-{view}.npy" for view in range(min(affordable, 10_000)))} if same else set()
-        if (cache / "val.npy").exists() and np.load(cache / "val.npy", mmap_mode="r").dtype != _row_type(model, "val"):
+        if (cache / "val.npy").exists() and np.load(cache / "val.npy", mmap_mode="r").dtype != _row_type(
+            encoder, "val"
+        ):
             kept.discard("val.npy")
         for path in (path for pattern in _VIEW_FILES for path in cache.glob(pattern) if path.name not in kept):
             path.unlink()
@@ -198,5 +246,5 @@ def cache_features(
                 frames = records.batches(split, 1, model.size, changes, seed * 1000 + view, shuffle=False)
                 missing[cache / name] = (frames, augmentation.flip and view % 2 == 1)
         if missing:
-            _write_views(model, missing, deadline)
+            _write_views(model, encoder, missing, deadline)
         return FeatureCache(cache, sum((cache / name).exists() for name in files) - 1, records)

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import keras
 
-POLICIES = ("float32", "mixed_bfloat16", "mixed_float16")
 _CPU_INFO = Path("/proc/cpuinfo")
 _CPU_BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16"}
 
@@ -39,9 +38,14 @@ def policy_for(capability: float | None, cpu_flags: set[str]) -> str:
 
 
 def use_mixed_precision() -> str:
-    """Set Keras's global policy to the fastest for this machine, and return its name.
+    """Set Keras's global precision policy to the fastest for this machine. Call it before building a network.
 
-    Call it before building a network. Under float16, `compile` adds loss scaling by itself.
+    Returns:
+        The policy's name. Under "mixed_float16", `compile` adds loss scaling by itself.
+
+    Example:
+        >>> msf.use_mixed_precision() in ("float32", "mixed_bfloat16", "mixed_float16")
+        True
     """
     cpu_flags = set(_CPU_INFO.read_text().split()) if _CPU_INFO.exists() else set()
     policy = policy_for(gpu_capability(), cpu_flags)

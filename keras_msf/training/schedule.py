@@ -9,19 +9,33 @@ import keras
 
 _WARM_UP, _HOLD_UNTIL = 0.03, 0.4
 # On JAX, setting the rate copies every variable out and back, which takes longer than a GPU's step.
-_STAIRS = 200
+_RATE_STEPS = 200
+_MIN_RATE = 1e-12
 
 
 def rate_factor(spent: float) -> float:
-    """Rise, hold, then fall linearly to 0 as the share of the budget spent goes from 0 to 1."""
+    """Rise, hold, then fall linearly to 0 as the fraction of the budget spent goes from 0 to 1."""
     return max(0.0, min(0.1 + 0.9 * spent / _WARM_UP, 1.0, (1 - spent) / (1 - _HOLD_UNTIL)))
 
 
 class BudgetSchedule(keras.callbacks.Callback):
-    """Sets the learning rate, in 200 stairs, and stops `fit` when `steps` or `seconds` are spent.
+    """A callback that fits the learning rate to a budget of steps or time, and stops `fit` when that is spent.
 
-    The clock starts when the callback is made. The time that an epoch's validation and saving take is
-    kept back, so that the last ones also fit.
+    The rate warms up over 3% of the budget, holds until 40%, and falls linearly to 0. It changes 200 times in all.
+    The clock starts when the callback is made, and time is reserved for the last validation and save.
+
+    Args:
+        peak_rate: The highest learning rate. A `MultiOptimizer`'s other groups keep their ratios to its default one.
+        steps: The budget in batches.
+        seconds: The budget in time. With both, the first to run out ends training.
+        clock: A function that gives the time in seconds.
+
+    Example:
+        >>> model.compile("adam", msf.SegmentationLoss())
+        >>> schedule = msf.BudgetSchedule(1e-3, steps=3)
+        >>> history = model.fit(records.dataset("train"), epochs=100, callbacks=[schedule], verbose=0)
+        >>> schedule.steps_done
+        3
     """
 
     def __init__(
@@ -35,7 +49,7 @@ class BudgetSchedule(keras.callbacks.Callback):
         self.peak_rate, self.steps, self.seconds, self._clock = peak_rate, steps, seconds, clock
         self.continue_from(0, 0.0)
         self._last_step_ended: float | None = None
-        self._stair = -1
+        self._rate_step = -1
         self._reserve = min(0.1 * (seconds or 0), 60.0)
 
     def continue_from(self, steps: int, seconds: float, preparation: float = 0.0) -> None:
@@ -54,14 +68,24 @@ class BudgetSchedule(keras.callbacks.Callback):
         return min(1.0, max(by_steps, by_time))
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._stair = -1
+        self._rate_step = -1
         if self._last_step_ended is not None:
             self._reserve = 1.5 * (self._clock() - self._last_step_ended)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        if (stair := int(round(self.spent * _STAIRS, 9))) != self._stair:
-            self._stair = stair
-            self.model.optimizer.learning_rate = self.peak_rate * rate_factor(stair / _STAIRS)
+        if (rate_step := int(round(self.spent * _RATE_STEPS, 9))) != self._rate_step:
+            self._rate_step = rate_step
+            self._set_rate(self.peak_rate * rate_factor(rate_step / _RATE_STEPS))
+
+    def _set_rate(self, rate: float) -> None:
+        optimizer = getattr(self.model.optimizer, "inner_optimizer", self.model.optimizer)
+        if not isinstance(optimizer, keras.optimizers.MultiOptimizer):
+            optimizer.learning_rate = rate
+            return
+        # The groups keep their ratios to the default one, which comes last. A rate of 0 would lose them.
+        scale = max(rate, _MIN_RATE) / float(optimizer.optimizers[-1].learning_rate)
+        for group in optimizer.optimizers:
+            group.learning_rate = float(group.learning_rate) * scale
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self.steps_done += 1
@@ -72,7 +96,7 @@ class BudgetSchedule(keras.callbacks.Callback):
         self.stop_if_spent()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        # Validation may have used the time that was kept back, and one more step would need it again.
+        # Validation may have used the reserved time, and one more step would need it again.
         self.stop_if_spent()
 
     def stop_if_spent(self) -> None:

@@ -11,32 +11,30 @@ from typing import Any
 import keras
 
 from keras_msf.core import progress, runs, storage
-from keras_msf.core.errors import InputError, check_choice
+from keras_msf.core.errors import InputError
 from keras_msf.core.logs import logger
 from keras_msf.data.pipeline.augmentation import Augmentation
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.data.records.store import Records
-from keras_msf.models import SegmentationNetwork
-from keras_msf.models.networks.msfnet_vit import ViTNetwork
-from keras_msf.models.trained_frames import load_model
+from keras_msf.models import SegmentationNetwork, load_model
 from keras_msf.training import feature_cache
 from keras_msf.training.feature_cache import CacheTooLargeError, FeatureCache, cache_features
-from keras_msf.training.precision import POLICIES, gpu_capability, use_mixed_precision
+from keras_msf.training.precision import use_mixed_precision
 from keras_msf.training.recipes.assembly import compiled_model
-from keras_msf.training.recipes.table import Recipe, with_tuning_of
+from keras_msf.training.recipes.planning import stored_recipe
+from keras_msf.training.recipes.recipe import Recipe
 from keras_msf.training.run import description as run_description
 from keras_msf.training.run.callback import Run
 from keras_msf.training.schedule import BudgetSchedule
 
 # Cached steps are so quick that saving after every few would take most of the time.
 _MIN_CACHED_STEPS = 60
-# So are a GPU's, but a run should still have ten models to choose from.
-_MAX_STEPS_BETWEEN_VALIDATIONS, _MIN_VALIDATIONS, _GPU_STEPS_A_SECOND = 2000, 10, 10
-_GPU_KEPT_GIGABYTES = 2.0
+# Where epochs share a validation, a run should still have ten models to choose from. The speed is a GPU's.
+_MIN_VALIDATIONS, _ASSUMED_STEPS_PER_SECOND = 10, 10
 # Of a time limit.
-_CACHING_SHARE, _MAX_PREPARING_SHARE = 0.35, 0.7
+_CACHING_FRACTION, _MAX_PREPARATION_FRACTION = 0.35, 0.7
 # By name, since each back end has its own classes.
-_PEER_FAILURES = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
+_WORKER_FAILURES = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
 
 
 class _Progress(keras.callbacks.Callback):
@@ -62,112 +60,114 @@ class _Progress(keras.callbacks.Callback):
         self._bar.close()
 
 
-def _set_precision(precision: str) -> str:
-    check_choice("precision", precision, ("auto", *POLICIES))
-    if precision == "auto":
-        return use_mixed_precision()
-    keras.config.set_dtype_policy(precision)
-    return precision
+def _set_precision(recipe: Recipe, earlier: dict[str, Any] | None) -> str:
+    policy = use_mixed_precision() if recipe.precision == "auto" else recipe.precision
+    if policy == "mixed_float16" and earlier and earlier.get("starts", [earlier])[0].get("precision") != policy:
+        # It needs loss scaling, which the checkpoint's optimiser lacks.
+        policy = "float32"
+    keras.config.set_dtype_policy(policy)
+    return policy
 
 
 def _cached_features(
     recipe: Recipe, model: SegmentationNetwork, records: Records, folder: Path, resuming: bool
 ) -> FeatureCache | None:
-    if not (recipe.views and isinstance(model, ViTNetwork)):
+    if not (recipe.views and model.frozen_encoder):
         return None
     seconds = math.inf
     if recipe.time_limit:
-        # A resumed run has spent its share already.
-        seconds = 0 if resuming else _CACHING_SHARE * recipe.time_limit
+        # A resumed run has spent that time already.
+        seconds = 0 if resuming else _CACHING_FRACTION * recipe.time_limit
     try:
         features = cache_features(
             model, records, folder, recipe.views, recipe.cache_gigabytes, seed=recipe.seed, seconds=seconds
         )
     except CacheTooLargeError as error:
-        logger.info(f"{error} The encoder will run in every step instead, which is slower.")
+        logger.warning(f"{error} The encoder will run in every step instead, which is slower.")
         return None
     if features.views < recipe.views:
-        loss = ", so colour frames are not augmented. --views 0 augments them, slowly" if features.views == 1 else ""
-        logger.info(f"There is room and time for {features.views} of the {recipe.views} views{loss}.")
+        advice = " So the images are not augmented; `views=0` augments them, slowly." if features.views == 1 else ""
+        logger.warning(
+            f"Cached {features.views} of {recipe.views} copies of each image, to fit the time and disk limits.{advice}"
+        )
     return features
 
 
 def recipe_batches(recipe: Recipe, source: FeatureCache | Records, batch_size: int) -> tuple[Batches, Batches]:
     """Return what to train on, and what to validate on."""
-    options: dict[str, Any] = {}
-    kept: dict[str, Any] = {}
-    if isinstance(source, Records):
-        options = {"size": recipe.size, "augmentation": Augmentation(poor_light=recipe.poor_light)}
-        kept = {"keep_gigabytes": 0 if gpu_capability() is None else _GPU_KEPT_GIGABYTES}
-    train = source.batches("train", batch_size, seed=recipe.seed, drop_remainder=True, **options, **kept)
-    return train, source.batches("val", batch_size, **options)
+    if isinstance(source, FeatureCache):
+        return source.batches("train", batch_size, recipe.seed, drop_remainder=True), source.batches("val", batch_size)
+    changes = Augmentation(poor_light=recipe.poor_light)
+    train = source.batches(
+        "train",
+        batch_size,
+        recipe.size,
+        changes,
+        recipe.seed,
+        drop_remainder=True,
+        keep_gigabytes=recipe.memory_gigabytes,
+    )
+    return train, source.batches("val", batch_size, recipe.size)
 
 
-def passes_between_validations(epoch_steps: int, schedule: BudgetSchedule, cached: bool, has_gpu: bool) -> int:
-    all_steps = min(schedule.steps or math.inf, (schedule.seconds or math.inf) * _GPU_STEPS_A_SECOND)
-    on_gpu = int(min(_MAX_STEPS_BETWEEN_VALIDATIONS, all_steps / _MIN_VALIDATIONS) / epoch_steps)
-    return max(1, math.ceil(_MIN_CACHED_STEPS / epoch_steps) * cached, on_gpu * has_gpu)
+def passes_between_validations(recipe: Recipe, epoch_steps: int, schedule: BudgetSchedule, cached: bool) -> int:
+    all_steps = min(schedule.steps or math.inf, (schedule.seconds or math.inf) * _ASSUMED_STEPS_PER_SECOND)
+    shared = int(min(recipe.max_validation_interval, all_steps / _MIN_VALIDATIONS) / epoch_steps)
+    return max(math.ceil(_MIN_CACHED_STEPS / epoch_steps) if cached else 1, shared)
 
 
 def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
     started, cluster = time.monotonic(), run.cluster
     records = run.records.with_val_in_train() if recipe.train_on_val else run.records
-    policy = _set_precision(recipe.precision)
+    policy = _set_precision(recipe, run.earlier)
     keras.utils.set_random_seed(recipe.seed)
     if cluster.is_chief and not run.earlier:
         # This marks the folder as a run's before features go into it.
-        description = run_description.describe(asdict(recipe), records, recipe.seed, policy, cluster.replicas)
+        description = run_description.describe(asdict(recipe), records, recipe.seed)
         with storage.writing(run.folder):
             run_description.write(run.folder, description, records)
     with cluster.scope():
         model = load_model(run.folder / runs.CHECKPOINT) if run.state.steps else compiled_model(recipe, records)
+    # A checkpoint says whether its own hardware used XLA. None decides again for this one.
+    model.jit_compile = None
     features = _cached_features(recipe, model, records, cache, resuming=bool(run.state.steps))
     preparation = time.monotonic() - started
-    if features and not run.state.steps and preparation > _MAX_PREPARING_SHARE * (recipe.time_limit or math.inf):
+    if features and not run.state.steps and preparation > _MAX_PREPARATION_FRACTION * (recipe.time_limit or math.inf):
         raise InputError(
-            f"Caching features took {preparation:.0f} s, which leaves too little of --time-limit to train. "
+            f"Caching features took {preparation:.0f} s, which leaves too little of `time_limit=` to train. "
             "They are kept: repeat the command, or give a longer limit."
         )
     train, validation = recipe_batches(recipe, features or records, min(recipe.batch_size, records.splits["train"]))
     limits = ((recipe.steps or 0) * recipe.accumulate, (recipe.epochs or 0) * len(train))
     schedule = BudgetSchedule(recipe.learning_rate, min(filter(None, limits), default=None), recipe.time_limit)
     schedule.continue_from(0, preparation, preparation)
-    passes = passes_between_validations(len(train), schedule, bool(features), gpu_capability() is not None)
+    passes = passes_between_validations(recipe, len(train), schedule, bool(features))
+    run.notes = {"views": features.views if features else 0}
     arguments = run.resume(train, validation, [schedule], passes)
     arguments["callbacks"].append(_Progress(run, schedule))
     action = f"Resuming at step {run.state.steps}:" if run.state.steps else "Training"
-    place = f" on {cluster.replicas} devices" * (cluster.replicas > 1)
-    logger.info(f"{action} {recipe.model} at {recipe.size} in {policy}{place}. The first step compiles, and is slow.")
+    place = f" on {cluster.replicas} devices" if cluster.replicas > 1 else ""
+    logger.info(
+        f"{action} {recipe.model} at {recipe.size} in {policy}{place}, by the recipe {recipe.name}. "
+        "The first step compiles, and is slow."
+    )
     # The schedule stops it.
     model.fit(**arguments, epochs=sys.maxsize, verbose=0)
 
 
-def _has_finished(run: Run, recipe: Recipe) -> bool:
-    """Refuse a run that was started otherwise."""
-    if not run.earlier:
-        return False
-    started = run.earlier["recipe"]
-    # Settings that a stored recipe does not name had their defaults.
-    filled = asdict(Recipe(**started)) if "model" in started else started
-    run_description.check_same(run.folder, run.earlier | {"recipe": filled}, asdict(recipe), run.records)
-    return bool(run.earlier["finished"])
-
-
 def train(records: Records, folder: Path, recipe: Recipe, cache: Path | None = None, strategy: Any = None) -> None:
-    """Train into a run directory, or resume the same recipe there.
+    """Train into a run directory, or resume there. The recipe is from `plan_run`.
 
     Cached features go in `cache`, where they stay, or else in the run directory until it finishes.
     """
-    if cache and not recipe.views:
-        raise InputError("This recipe caches no features. Leave out --cache or, for a frozen encoder, give --views.")
-    if strategy and recipe.accumulate > 1:
-        raise InputError("Keras cannot accumulate gradients on several devices. Raise --batch-size instead.")
     previous_policy = keras.config.dtype_policy()
     try:
         with Run(folder, records, strategy) as run:
-            recipe = with_tuning_of(recipe, run.earlier["recipe"]) if run.earlier else recipe
+            if run.earlier:
+                # Another process may have started a run here since this one was planned.
+                stored_recipe(folder, run.earlier, asdict(recipe))
             run.recipe = asdict(recipe)
-            if _has_finished(run, recipe):
+            if run.earlier and run.earlier["finished"]:
                 logger.info(f"{folder} has already finished.")
             else:
                 _fit(recipe, run, cache or folder / runs.FEATURES)
@@ -177,9 +177,9 @@ def train(records: Records, folder: Path, recipe: Recipe, cache: Path | None = N
                     shutil.rmtree(folder / runs.FEATURES)
     except Exception as error:
         if type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error):
-            remedy = "Lower --batch-size" + ("" if strategy else ", and raise --accumulate")
+            remedy = "Lower `batch_size=`" if strategy else "Lower `batch_size=`, and raise `accumulate=`"
             raise InputError(f"Training ran out of memory. {remedy}.") from error
-        if strategy and type(error).__name__ in _PEER_FAILURES:
+        if strategy and type(error).__name__ in _WORKER_FAILURES:
             raise InputError("Another worker has stopped. Start them all again, and the run resumes.") from error
         raise
     finally:

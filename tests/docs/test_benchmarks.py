@@ -9,12 +9,12 @@ from benchmarks import ablation
 from keras_msf import models
 from keras_msf.training.recipes import table as recipes
 from tests.support import history
-from tests.tiny import RECIPE, Tiny
+from tests.tiny import RECIPE
 
 
 @pytest.mark.parametrize("network", ablation.VARIANTS)
 def test_each_ablation_changes_one_argument_from_its_default(network, small_records):
-    arguments = inspect.signature(models.NETWORKS[network].__init__).parameters
+    arguments = inspect.signature(models.network_class(network).__init__).parameters
     for name, recipe in ablation.recipes(network, small_records, 1, None, seeds=0).items():
         ((argument, value),) = recipe.options.items()
         assert arguments[argument].default != value, name
@@ -22,8 +22,7 @@ def test_each_ablation_changes_one_argument_from_its_default(network, small_reco
 
 @pytest.mark.slow
 def test_the_ablation_resumes_and_prints_its_rows(small_records, tmp_path, monkeypatch, capsys):
-    monkeypatch.setitem(models.NETWORKS, "tiny", Tiny)
-    monkeypatch.setitem(recipes._TABLE, "cpu", [RECIPE])
+    monkeypatch.setitem(recipes._TABLE, "quick-cpu", [RECIPE])
     monkeypatch.setattr(ablation, "VARIANTS", {"tiny": {"no-dropout": {"dropout": 0}}})
 
     def ablate(*flags):

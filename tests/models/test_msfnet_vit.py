@@ -5,10 +5,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import keras_msf as msf
-from keras_msf.core.frame import Size
-from keras_msf.core.presets import Preset
-from keras_msf.models.backbones import vit as dinov2
-from keras_msf.models.presets.files import read_preset, write_preset
+from keras_msf.imaging import fingerprints
 from tests.support import noise, perturb, random_frames
 
 SIZE = (56, 42)
@@ -16,7 +13,7 @@ SIZE = (56, 42)
 
 @pytest.fixture
 def network(tiny_encoder):
-    model = msf.MSFNetFast(["wall", "floor", "chair"], SIZE)
+    model = msf.MSFNetFast(["wall", "floor", "chair"], SIZE, backbone="tiny-vit")
     perturb(model.body)
     return model
 
@@ -39,9 +36,8 @@ def test_a_loaded_block_equals_the_unfolded_one(tiny_encoder):
     wide = dense(norm(x, "norm2"), "mlp.fc1")
     x = x + part("layer_scale2.lambda1") * dense(wide * (1 + np.vectorize(math.erf)(wide / 2**0.5)) / 2, "mlp.fc2")
 
-    transformer = dinov2.DINOv2("dinov2-small", Size(*SIZE))
-    transformer.load(dinov2.open_checkpoint("dinov2", "dinov2-small"))
-    np.testing.assert_allclose(transformer.blocks[3](tokens[None])[0], x, atol=1e-5)
+    block = msf.MSFNetFast(2, SIZE, backbone="tiny-vit").encoder.get_layer("backbone_block_4")
+    np.testing.assert_allclose(block(tokens[None])[0], x, atol=1e-5)
 
 
 def test_no_depth_is_the_same_however_it_is_said(network):
@@ -54,6 +50,7 @@ def test_no_depth_is_the_same_however_it_is_said(network):
     np.testing.assert_allclose(colour_only(frames), wanted, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_plain_fit_leaves_the_encoder_alone_unless_asked(network, small_records):
     model = msf.adapt(network, small_records.classes)
     model.compile(msf.Ranger(5e-4), msf.SegmentationLoss(small_records.class_weights))
@@ -62,22 +59,28 @@ def test_plain_fit_leaves_the_encoder_alone_unless_asked(network, small_records)
     assert last < first
     np.testing.assert_array_equal(model.encoder.weights[-1], network.encoder.weights[-1])
     model.encoder.trainable = True
-    assert len(model.clone().trainable_weights) == len(model.body.trainable_weights) + 3 + 12 * 12
+    assert len(model.clone().trainable_weights) == len(model.body.trainable_weights) + 3 + 4 * 12
 
 
 def test_a_preset_holds_the_body_alone_and_only_fits_its_encoder(network, tiny_encoder, tmp_path):
-    preset, frames = Preset(tmp_path / "own.safetensors"), random_frames(1, 42, 56)
-    write_preset(network, Size(640, 480), preset.path)
-    assert preset.path.stat().st_size == pytest.approx(2 * network.body.count_params(), rel=0.03)
-    wanted = network(frames).numpy()
-    np.testing.assert_allclose(read_preset(preset)(frames), wanted, atol=3e-3 * np.abs(wanted).max())
+    path, frames = tmp_path / "own.safetensors", random_frames(1, 42, 56)
+    network.trained_on = fingerprints.stack([fingerprints.fingerprint(frames["rgb"][0])])
+    msf.save_preset(network, path)
+    assert path.stat().st_size == pytest.approx(2 * network.body.count_params(), rel=0.03)
+    wanted, loaded = network(frames).numpy(), msf.load_model(path)
+    np.testing.assert_allclose(loaded(frames), wanted, atol=3e-3 * np.abs(wanted).max())
+    np.testing.assert_array_equal(loaded.trained_on, network.trained_on)
 
-    tiny_encoder["embeddings.cls_token"] += 1
-    save_file(tiny_encoder, tmp_path / "encoders/dinov2-small/model.safetensors")
-    with pytest.raises(msf.InputError, match="that this preset was trained on"):
-        read_preset(preset)
+    encoder_file = tmp_path / "encoders/tiny-vit/model.safetensors"
+    with pytest.raises(msf.InputError, match="not written by msf"):
+        msf.save_preset(network, encoder_file)
+    network.encoder.weights[0].assign(network.encoder.weights[0] * 1.01)
     with pytest.raises(msf.InputError, match="differs from the published"):
-        write_preset(network, Size(640, 480), preset.path)
+        msf.save_preset(network, path)
+    tiny_encoder["embeddings.cls_token"] += 1
+    save_file(tiny_encoder, encoder_file)
+    with pytest.raises(msf.InputError, match="is not the published"):
+        msf.load_model(path)
 
 
 def test_mistakes_are_named(tiny_encoder, tmp_path):

@@ -1,5 +1,7 @@
 import hashlib
 import zipfile
+from dataclasses import replace
+from unittest import mock
 
 import h5py
 import keras
@@ -8,25 +10,20 @@ import pytest
 import tensorflow as tf
 
 import keras_msf as msf
-from keras_msf.models import NETWORKS
-from keras_msf.models.backbones import vit as dinov2
+from keras_msf.core import catalog
+from keras_msf.models.networks.wrapped import WrappedNetwork
+from tests import tiny
 from tests.support import assert_same_logits, perturb, python, random_frames
 
 NAMES = ["wall", "floor", "chair"]
+# The others have the same code paths, or the most weights to write.
+NETWORKS = [
+    pytest.param(name, marks=[] if name in ("msfnet-fast", "rt-segnet") else pytest.mark.slow) for name in tiny.SHIPPED
+]
 
 
 def small(name="msfnet", **options):
-    defaults = {"backbone": "resnet18"} if name == "msfnet" else {}
-    size = (56, 42) if name.startswith("msfnet-") else (50, 37)
-    return NETWORKS[name](NAMES, size, weights=None, **defaults | options)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def narrow_transformers():
-    """At full width, their files would take most of these tests' time."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(dinov2, "WIDTHS", {"dinov2-small": 64, "dinov2-base": 128})
-        yield
+    return tiny.small(name, NAMES, (56, 42) if name.startswith("msfnet-") else (50, 37), **options)
 
 
 @pytest.fixture(scope="module", params=NETWORKS)
@@ -62,6 +59,7 @@ def test_every_kind_of_missing_depth_is_the_same(network):
 def test_reloads_with_its_classes_and_size(network, saved):
     reloaded = msf.load_model(saved)
     assert (reloaded.classes.names, reloaded.size, reloaded.info) == (tuple(NAMES), network.size, network.info)
+    assert catalog.describe(saved) == network.info
     frames = random_frames(1, 37, 50)
     np.testing.assert_array_equal(reloaded(frames), network(frames))
 
@@ -76,7 +74,13 @@ WEIGHT_LAYOUTS = {
 }
 
 
-def test_stored_weights_keep_their_layout(network, saved):
+def test_stored_weights_keep_their_layout(network, saved, monkeypatch, tmp_path):
+    if network.frozen_encoder:
+        # At full width, the transformers' files would take most of these tests' time.
+        width = {"msfnet-fast": 64, "msfnet-large": 128}[network.network_name]
+        config = catalog.BACKBONES["dinov2-small"].config | {"width": width, "heads": 1}
+        monkeypatch.setitem(catalog.BACKBONES, "narrow", replace(tiny.TINY_VIT, config=config))
+        small(network.network_name, backbone="narrow").save(saved := tmp_path / "narrow.keras")
     entries = []
     with zipfile.ZipFile(saved) as archive, h5py.File(archive.open("model.weights.h5")) as weights:
         weights.visititems(lambda path, item: entries.append((path, item.shape)) if hasattr(item, "shape") else None)
@@ -97,10 +101,10 @@ def test_adapting_keeps_what_the_classes_share(network, capsys):
     got, wanted = adapted(frames).numpy(), network(frames).numpy()
     np.testing.assert_allclose(got[..., [0, 2]], wanted[..., [2, 0]], atol=1e-5 * np.abs(wanted).max())
     assert not np.allclose(got[..., 1], wanted[..., 1])
-    assert "classifier for Chair, wall.\nStarting anew: the classifier for robot." in capsys.readouterr().err
+    assert "classifier for Chair, wall.\nNewly initialised: the classifier for robot." in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", [name for name in NETWORKS if name != "msfnet-large"])
+@pytest.mark.parametrize("name", NETWORKS)
 def test_every_weight_gets_a_gradient_in_mixed_precision(name):
     keras.config.set_dtype_policy("mixed_bfloat16")
     model, frames = small(name), random_frames(2, 37, 50)
@@ -114,15 +118,17 @@ def test_every_weight_gets_a_gradient_in_mixed_precision(name):
 
 def test_depth_is_normalised_before_it_loses_precision():
     keras.config.set_dtype_policy("mixed_bfloat16")
-    frames = random_frames(1, 37, 50)
-    seen = []
-    model = small()
-    model.all_logits = lambda given, training: seen.append(given["depth"]) or [given["depth"]]
-    model(frames)
-    np.testing.assert_array_equal(seen[0], frames["depth"])
+    model, frames = tiny.TinyRGBD(2, (50, 37)), random_frames(1, 37, 50)
+    # Around 2.49 m, where the result is 0, bfloat16 has steps of 16 mm in metres and far finer ones after.
+    frames["depth"][0] = np.linspace(2.44, 2.54, 50)
+    concatenate = model.body.layers[2]
+    with mock.patch.object(concatenate, "call", wraps=concatenate.call) as spy:
+        model(frames)
+    found = np.float32(spy.call_args.args[0][1])[..., 0]
+    np.testing.assert_allclose(found, (np.log1p(frames["depth"]) - 1.25) / 0.35, atol=3e-4)
 
 
-def test_side_outputs_are_weighted_one_to_four_in_training_only():
+def test_auxiliary_heads_are_weighted_one_to_four_in_training_only():
     model, frames = small(), random_frames(2, 37, 50)
     labels = tf.zeros((2, 37, 50))
     # A loss that tells the outputs apart: their widths are 2, 4, 7 and 50.
@@ -132,27 +138,44 @@ def test_side_outputs_are_weighted_one_to_four_in_training_only():
     assert float(model.compute_loss(frames, labels, model(frames), training=False)) == pytest.approx(50)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "options", "expected"),
+    ("options", "expected"),
     [
-        ("msfnet", {"fusion": "add", "pooling": "max", "context": "none"}, {"AddFusion"}),
-        ("msfnet", {"fusion": "se-add", "pooling": "dwt", "context": "aspp"}, {"SEFusion", "DWTBlock", "MPM"}),
+        ({"fusion": "add", "pooling": "max", "context": "none"}, {"AddFusion"}),
+        ({"fusion": "se-add", "pooling": "dwt", "context": "aspp"}, {"SEFusion", "DWTBlock", "MPM"}),
         (
-            "msfnet",
             {"backbone": "resnet34", "pooling": "nsct-alone", "pyramid_parts": 10},
             {"WaveletFusion", "NSCTPooling", "MPM"},
         ),
-        ("rt-segnet", {"use_clfmf": False, "use_drm": False, "lightweight_decoder": False}, {"CLFMF"}),
     ],
 )
-def test_ablations_build_run_and_keep_their_arguments(name, options, expected):
-    model = small(name, **options)
+def test_ablations_build_run_and_keep_their_arguments(options, expected):
+    model = small(**options)
     used = {type(layer).__name__ for layer in model.body.layers} & set(msf.layers.__all__)
-    assert used - {"ConvBlock", "MSFDecoder", "LightweightDecoder"} == expected
+    assert used - {"ConvBlock", "MSFDecoder"} == expected
     assert model(random_frames(1, 37, 50)).shape == (1, 37, 50, 3)
     assert options.items() <= model.get_config().items()
 
 
+@pytest.mark.parametrize(
+    ("switch", "side_branches", "reducers", "widest"),
+    [
+        ({}, 2, 4, 64),
+        ({"use_clfmf": False}, 0, 4, 64),
+        ({"use_drm": False}, 2, 0, 64),
+        ({"lightweight_decoder": False}, 2, 4, 512),
+    ],
+)
+def test_each_of_rt_segnets_switches_changes_its_own_part(switch, side_branches, reducers, widest):
+    model = small("rt-segnet", **switch).clone()
+    assert sum(hasattr(module, "side") for module in model.find_layers(msf.layers.CLFMF)) == side_branches
+    assert len(model.find_layers(msf.layers.DRM)) == reducers
+    assert max(block.conv.kernel.shape[-1] for block in model.body.get_layer("decoder").blocks) == widest
+    assert model(random_frames(1, 37, 50)).shape == (1, 37, 50, 3)
+
+
+@pytest.mark.slow
 def test_frozen_norms_compute_the_same_and_learn_nothing(tmp_path):
     plain, frozen, frames = small(), small(freeze_norm=True), random_frames(2, 37, 50)
     perturb(plain)
@@ -174,6 +197,7 @@ def test_sizes_match_the_paper():
     assert msf.SegNet(11, weights=None).count_params() == pytest.approx(29.45e6, rel=0.002)
 
 
+@pytest.mark.slow
 def test_a_compiled_model_opens_in_a_new_process_with_plain_keras(tmp_path):
     model = small("rt-segnet")
     model.compile(msf.Ranger(), msf.SegmentationLoss([1, 2, 3]), metrics=[msf.MeanIoU(NAMES)])
@@ -195,6 +219,10 @@ def test_mistakes_are_named(tmp_path):
 
 
 def test_loading_runs_no_code_from_the_file(tmp_path):
-    keras.Sequential([keras.Input((1,)), keras.layers.Lambda(lambda x: x)]).save(tmp_path / "model.keras")
-    with pytest.raises(msf.InputError, match="cannot be loaded"):
+    model = keras.Sequential([keras.Input((32, 32, 3)), keras.layers.Lambda(lambda x: x)])
+    WrappedNetwork(3, (32, 32), model, "unused").save(tmp_path / "model.keras")
+    with pytest.raises(msf.InputError, match=r"cannot be loaded.*(lambda|Lambda)"):
+        msf.load_model(tmp_path)
+    model.save(tmp_path / "model.keras")
+    with pytest.raises(msf.InputError, match=r"not a keras_msf network"):
         msf.load_model(tmp_path)

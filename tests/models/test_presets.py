@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,13 +8,12 @@ from PIL import Image
 
 import keras_msf
 from benchmarks.deployment import outside_xnnpack
-from keras_msf.cli import models as comparing
-from keras_msf.core import presets
+from keras_msf.core import catalog, presets
 from keras_msf.core.frame import Size
 from keras_msf.data.rooms import render_room
 from keras_msf.export.targets.saved_model.backend import SavedModelBackend
-from keras_msf.models import NETWORKS
 from tests.support import cli, hub_weights, msf, save, shared
+from tests.tiny import SHIPPED
 
 NAMES = ["msfnet-fast.camvid", "msfnet-fast.nyuv2", "msfnet-large.nyuv2"]
 
@@ -27,29 +27,32 @@ def export(tmp_path_factory):
 
 
 def test_models_lists_each_network_and_small_preset_with_its_card():
-    assert (list(presets.available()), list(comparing.SUMMARIES)) == (NAMES, list(NETWORKS))
-    listing = msf("models").stdout
+    listing = cli("models").stdout
+    assert list(presets.available()) == NAMES
+    assert [name for name in (*SHIPPED, "dinov2-large", "resnet34") if f" {name}" not in listing] == []
     for name, preset in presets.available().items():
         assert f"{name}  " in listing
         assert preset.path.stat().st_size < 8e6
-        assert "not the paper's network" in preset.card.read_text()
+        assert "far more than ImageNet" in preset.card.read_text()
 
 
+def probe_logits(network):
+    """Every class's logit at twelve places of a rendered room."""
+    room = render_room(3, Size(320, 240))
+    return np.asarray(network({name: plane[None] for name, plane in room.inputs.items()}))[0, 40::80, 40::80]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
-def test_each_preset_agrees_with_real_labels(name):
-    hub_weights(f"facebook/{NETWORKS[name.split('.')[0]].architecture}")
-    # Each data set's folders, first class id and void.
-    photos, masks, first, void = {
-        "nyuv2": ("nyuv2/rgb", "nyuv2/label40", 1, 0),
-        "camvid": ("camvid/val", "camvid/valannot", 0, 11),
-    }[name.split(".")[1]]
-    photo = min(shared(f"data/{photos}").iterdir())
-    truth = np.asarray(Image.open(shared(f"data/{masks}/{photo.stem}.png")))
-    labels = keras_msf.Segmenter(name)(np.asarray(Image.open(photo))).labels
-    # One class everywhere would score under 0.45.
-    assert np.mean((labels + first == truth)[truth != void]) > 0.6
+def test_each_preset_gives_the_logits_that_it_was_scored_with(name):
+    hub_weights(catalog.BACKBONES[catalog.read_config(name)[0].backbone].repository)
+    # Written by release 0.4.0, on which the cards' scores were measured.
+    wanted = np.load(Path(__file__).with_name("preset_logits.npz"))[name]
+    assert wanted.std() > 0.5
+    np.testing.assert_allclose(probe_logits(keras_msf.load_model(name)), wanted, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_predict_asks_for_the_depth_unit_with_a_preset_too(tmp_path):
     hub_weights("facebook/dinov2-small")
     room = render_room(3, Size(160, 120))
@@ -63,6 +66,7 @@ def test_predict_asks_for_the_depth_unit_with_a_preset_too(tmp_path):
     np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/photo.png"), wanted)
 
 
+@pytest.mark.slow
 def test_a_preset_exports_to_a_small_int8_file_on_xnnpack(export):
     report = json.loads((export / "export.json").read_text())
     assert report["frame_size"] == {"width": 640, "height": 480}
@@ -72,6 +76,7 @@ def test_a_preset_exports_to_a_small_int8_file_on_xnnpack(export):
     assert set(outside_xnnpack(export / "model_int8.tflite")) <= cleaning | {"CAST", "ARG_MAX", "GATHER"}
 
 
+@pytest.mark.slow
 def test_the_saved_model_takes_any_batch_and_size(export):
     rooms = [render_room(seed, Size(301, 203)) for seed in (1, 2)]
     frames = {"rgb": np.stack([room.rgb for room in rooms]), "depth": np.stack([room.depth for room in rooms])}
@@ -82,6 +87,7 @@ def test_the_saved_model_takes_any_batch_and_size(export):
     assert np.abs(outputs["confidence"] - 255 * np.exp(logits.max(-1)) / np.exp(logits).sum(-1)).mean() < 4
 
 
+@pytest.mark.slow
 def test_an_export_predicts_without_depth(export, tmp_path):
     room, model = render_room(3, Size(160, 120)), export / "model_int8.tflite"
     assert msf("predict", model, save(tmp_path / "photo.png", room.rgb), "--out", tmp_path / "out").returncode == 0
@@ -89,12 +95,14 @@ def test_an_export_predicts_without_depth(export, tmp_path):
     np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/photo.png"), wanted)
 
 
+@pytest.mark.slow
 def test_offline_the_message_says_where_the_encoder_goes(tmp_path):
     photo = save(tmp_path / "photo.png", np.zeros((8, 8, 3), "uint8"))
     done = msf("predict", NAMES[1], photo, "--out", tmp_path / "out", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
     assert (done.returncode, "MSF_ENCODERS=FOLDER" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_presets_export_knows_the_frames_that_it_was_trained_on(export, src, prepare):
     for name in ("0003", "0004", "0001"):
         for part, suffix in (("rgb", "jpg"), ("label40", "png")):

@@ -12,6 +12,8 @@ import keras_msf as msf
 from keras_msf.serving.server import Server
 from tests.support import cli, history
 
+pytestmark = pytest.mark.slow
+
 NETWORKS = ["msfnet-fast", "msfnet-large", "msfnet", "rt-segnet", "segnet"]
 RUNS = {
     "finished": "--init models/msfnet-fast.keras --steps 60 --views 2 --train-on-val",
@@ -41,7 +43,9 @@ def agreement(model, name):
 
 
 def train(name, out):
-    return cli("train", "records", "--out", out, "--precision", "float32", *RUNS[name].split())
+    """Repeat the command that started it, except for one run, which needs no flags."""
+    flags = [] if name == "interrupted-fast" else ["--precision", "float32", *RUNS[name].split()]
+    return cli("train", "records", "--out", out, *flags)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import csv
+import json
 from functools import partial
 
 import numpy as np
@@ -18,7 +19,7 @@ SIZE = (56, 42)
 
 @pytest.fixture
 def model(tiny_encoder, small_records):
-    return msf.MSFNetFast(small_records.classes, SIZE)
+    return msf.MSFNetFast(small_records.classes, SIZE, backbone="tiny-vit")
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def test_cached_frames_give_the_logits_of_real_ones(model, small_records, tmp_pa
     perturb(model.body)
     cached, labels = next(iter(msf.cache_features(model, small_records, tmp_path / "cache", views=1).dataset("val")))
     real, real_labels = next(small_records.dataset("val", size=SIZE).as_numpy_iterator())
-    wanted = model.logits_at(real, 12, 16, training=False).numpy()
+    wanted = model.coarse_logits(real).numpy()
     assert np.abs(model(cached) - wanted).mean() < 0.03 * np.abs(wanted).mean()
     np.testing.assert_array_equal(labels[0], resize_nearest(real_labels[0], model.logits_size))
 
@@ -80,18 +81,19 @@ def test_what_cannot_be_cached_is_refused(model, small_records, tmp_path):
     with pytest.raises(msf.InputError, match="already holds other files"):
         msf.cache_features(model, small_records, small_records.folder)
     model.encoder.trainable = True
-    with pytest.raises(msf.InputError, match="encoder is trainable"):
+    with pytest.raises(msf.InputError, match="no frozen encoder"):
         msf.cache_features(model, small_records, tmp_path / "cache")
 
 
 def test_a_time_limit_spent_on_caching_leaves_no_untrained_model(model, small_records, encoded, tmp_path):
     recipe = choose_recipe("quick", "msfnet-fast", model.size, False, size=SIZE, time_limit=1e-3)
-    with pytest.raises(msf.InputError, match="too little of --time-limit"):
+    with pytest.raises(msf.InputError, match="too little of `time_limit=`"):
         trainer.train(small_records, tmp_path / "run", recipe)
     assert sorted(path.name for path in (tmp_path / "run/features").glob("*.npy")) == ["train-0.npy", "val.npy"]
     assert not (tmp_path / "run/model.keras").exists()
 
 
+@pytest.mark.slow
 def test_the_command_fine_tunes_resumes_and_removes_its_cache(model, small_records, encoded, tmp_path, monkeypatch):
     def interrupt_once(run, batch, logs=None):
         starts.extend([run.state.steps] * (batch == 0))
@@ -107,6 +109,8 @@ def test_the_command_fine_tunes_resumes_and_removes_its_cache(model, small_recor
     assert [CliRunner().invoke(app, list(map(str, command))).exit_code for _ in range(2)] == [130, 0]
     assert (starts, len(encoded)) == ([0, 60, 60], 2 * 11 + small_records.splits["val"])
     assert not (tmp_path / "run/features").exists()
+    ran = json.loads((tmp_path / "run/run.json").read_text())["starts"]
+    assert [(start["from_step"], start["views"], start["batch_size"]) for start in ran] == [(0, 2, 8), (60, 2, 8)]
     with (tmp_path / "run/history.csv").open() as file:
         first, last = csv.DictReader(file)
     assert (first["epoch"], last["epoch"]) == ("60", "70")

@@ -10,16 +10,16 @@ import pytest
 import keras_msf as msf
 from tests.support import ROOT, assert_same_logits, history, python
 
+pytestmark = pytest.mark.slow
+
 EVERY_NETWORK = """
 import importlib.util, sys, keras, numpy as np, keras_msf as msf
-from keras_msf.models import dinov2
+from tests import tiny
 
 assert importlib.util.find_spec("tensorflow") is None and keras.config.backend() == "jax"
-dinov2.WIDTHS["dinov2-small"] = dinov2.WIDTHS["dinov2-base"] = 64
 keras.utils.set_random_seed(0)
 data = msf.Records(sys.argv[1])
-options = {"MSFNet": {"backbone": "resnet18"}}.get(sys.argv[2], {})
-model = getattr(msf, sys.argv[2])(data.classes, (56, 42), weights=None, **options)
+model = tiny.small(sys.argv[2], data.classes)
 frames, labels = data.batches("train", 4, model.size, seed=0)[0]
 loss = msf.SegmentationLoss(data.class_weights, overlap_weight=1)
 model.compile(keras.optimizers.SGD(0.002), loss, metrics=[msf.MeanIoU(data.classes)])
@@ -46,9 +46,9 @@ def without_tensorflow(tmp_path_factory):
     return run
 
 
-@pytest.mark.parametrize("network", ["MSFNet", "RTSegNet", "SegNet", "MSFNetFast"])
+@pytest.mark.parametrize("network", ["msfnet", "rt-segnet", "segnet", "msfnet-fast"])
 def test_each_network_learns_on_jax_and_computes_the_same_on_tensorflow(
-    network, without_tensorflow, small_records, tiny_encoder, tmp_path
+    network, without_tensorflow, small_records, tmp_path
 ):
     without_tensorflow("-c", EVERY_NETWORK, small_records.folder, network, tmp_path)
     frames = dict(np.load(tmp_path / "frames.npz"))
@@ -60,11 +60,10 @@ def test_each_network_learns_on_jax_and_computes_the_same_on_tensorflow(
 RESUMING = """
 import os, signal, sys, keras_msf as msf
 from pathlib import Path
-from keras_msf import models
 from keras_msf.training import trainer
 from tests.tiny import RECIPE, Tiny, at_step
 
-models.NETWORKS["tiny"], data, out = Tiny, msf.Records(sys.argv[1]), Path(sys.argv[2])
+data, out = msf.Records(sys.argv[1]), Path(sys.argv[2])
 trainer.train(data, out / "whole", RECIPE)
 msf.Run.on_train_batch_begin = at_step(3, lambda _: os.kill(os.getpid(), signal.SIGINT))
 try:
@@ -83,16 +82,26 @@ def test_ranger_on_jax_resumes_within_an_epoch(without_tensorflow, small_records
 
 COMMAND = """
 import sys
-from keras_msf.models import dinov2
+from tests import tiny
 from keras_msf.cli.main import main
 
-dinov2.WIDTHS["dinov2-small"] = 64
 main()
 """
 
 
 def test_msf_train_on_jax_gives_a_run_that_exports(without_tensorflow, small_records, tiny_encoder, tmp_path):
-    settings = ("--size", "56x42", "--views", 1, "--steps", 70, "--precision", "mixed_bfloat16")
+    settings = (
+        "--backbone",
+        "tiny-vit",
+        "--size",
+        "56x42",
+        "--views",
+        1,
+        "--steps",
+        70,
+        "--precision",
+        "mixed_bfloat16",
+    )
     without_tensorflow("-c", COMMAND, "train", small_records.folder, "--out", tmp_path / "run", *settings)
     assert json.loads((tmp_path / "run/run.json").read_text())["backend"] == "jax"
     assert history(tmp_path / "run", "pixel_accuracy")[-1] > 0.7
@@ -104,11 +113,10 @@ COUNTING = """
 import sys, types, keras_msf as msf
 from dataclasses import replace
 from pathlib import Path
-from keras_msf import models
 from keras_msf.training import trainer
 from tests.tiny import RECIPE, Tiny
 
-models.NETWORKS["tiny"], data, copies = Tiny, msf.Records(sys.argv[1]), []
+data, copies = msf.Records(sys.argv[1]), []
 trainer.passes_between_validations = lambda *_: 1000
 sync = Tiny.state_sync
 Tiny.state_sync = lambda model: (copies.append(not getattr(model, "_jax_state_synced", True)), sync(model))

@@ -3,18 +3,16 @@ import numpy as np
 import pytest
 
 import keras_msf as msf
-from keras_msf.models import NETWORKS
-from keras_msf.models.backbones import vit as dinov2
 from tests.support import random_frames
+from tests.tiny import SHIPPED, small
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("policy", ["mixed_float16", "mixed_bfloat16"])
-@pytest.mark.parametrize("name", NETWORKS)
-def test_every_network_trains_in_mixed_precision(name, policy, monkeypatch):
-    for architecture in dinov2.WIDTHS:
-        monkeypatch.setitem(dinov2.WIDTHS, architecture, 64)
+@pytest.mark.parametrize("name", SHIPPED)
+def test_every_network_trains_in_mixed_precision(name, policy):
     keras.config.set_dtype_policy(policy)
-    model = NETWORKS[name](3, (42, 42), weights=None, **{"backbone": "resnet18"} if name == "msfnet" else {})
+    model = small(name, size=(42, 42))
     # Plain SGD keeps the step's graph small.
     model.compile(keras.optimizers.SGD(0.01), msf.SegmentationLoss(overlap_weight=1))
     assert isinstance(model.optimizer, keras.optimizers.LossScaleOptimizer) == (policy == "mixed_float16")

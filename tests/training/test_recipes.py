@@ -7,7 +7,8 @@ import keras_msf as msf
 from keras_msf.core.frame import Size
 from keras_msf.training.precision import policy_for
 from keras_msf.training.recipes.assembly import make_optimizer
-from keras_msf.training.recipes.table import choose_recipe, default_model, with_tuning_of
+from keras_msf.training.recipes.table import choose_recipe
+from tests.tiny import Tiny
 
 VGA = Size(640, 480)
 
@@ -15,10 +16,10 @@ VGA = Size(640, 480)
 def test_paper_recipes_are_the_papers():
     msfnet = choose_recipe("paper", "msfnet", VGA, has_gpu=False)
     assert (msfnet.backbone, msfnet.size, msfnet.learning_rate, msfnet.epochs) == ("resnet50", VGA, 5e-4, 300)
-    assert isinstance(make_optimizer(msfnet), msf.Ranger)
+    assert isinstance(make_optimizer(msfnet, Tiny.parameter_groups), msf.Ranger)
     rt_segnet = choose_recipe("paper", "rt-segnet", Size(480, 360), has_gpu=True)
     assert (rt_segnet.batch_size, rt_segnet.steps, rt_segnet.class_weight_power) == (24, 40_000, 1)
-    optimizer = make_optimizer(rt_segnet)
+    optimizer = make_optimizer(rt_segnet, Tiny.parameter_groups)
     assert isinstance(optimizer, keras.optimizers.SGD)
     sgd = optimizer.get_config()
     assert (sgd["learning_rate"], sgd["momentum"]) == (pytest.approx(0.1), 0.9)
@@ -42,21 +43,6 @@ def test_the_working_size_follows_the_datas_shape(frame, working):
 )
 def test_a_transformers_size_is_whole_patches(frame, given, working):
     assert choose_recipe("quick", "msfnet-fast", frame, has_gpu=False, size=given).size == working
-
-
-@pytest.mark.parametrize(
-    ("settings", "model"),
-    [
-        (("quick", True, None, None), "msfnet-fast"),
-        (("quick", False, None, "my/dinov2-small"), "msfnet-fast"),
-        (("quick", True, None, "resnet18.safetensors"), "msfnet"),
-        (("paper", True, None, None), "msfnet"),
-        (("quick", True, "resnet34", None), "msfnet"),
-        (("quick", False, None, "none"), "rt-segnet"),
-    ],
-)
-def test_the_default_network_fits_the_other_settings(settings, model):
-    assert default_model(*settings) == model
 
 
 def test_the_schedule_starts_after_slow_preparations_and_ends_on_time():
@@ -115,12 +101,6 @@ def test_the_schedule_fits_a_time_limit_at_any_speed(step_seconds):
     assert 580 < now.seconds <= 600
     assert (rates[0], max(rates)) == (0.1, 1)
     assert rates[-1] < 0.03
-
-
-def test_a_run_keeps_the_tuning_that_it_began_with_but_not_its_flags():
-    recipe = choose_recipe("quick", "msfnet-large", Size(640, 480), False, epochs=3)
-    resumed = with_tuning_of(recipe, {"overlap_weight": 1.0, "epochs": 8})
-    assert (recipe.overlap_weight, resumed.overlap_weight, resumed.epochs) == (2, 1, 3)
 
 
 def test_a_slow_first_step_does_not_use_up_the_warm_up():

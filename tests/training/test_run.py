@@ -112,7 +112,7 @@ def fill_the_disk(run):
     run.model.save = save
 
 
-def ruin(run):
+def corrupt(run):
     run.model.weights[0].assign(run.model.weights[0] * np.nan)
 
 
@@ -124,8 +124,8 @@ def overflow_the_step(run):
     ("step", "fault", "message"),
     [
         (7, fill_the_disk, "No space left.*Free some"),
-        (7, ruin, "loss became nan at step 7"),
-        (10, overflow_the_step, "weights stopped"),
+        (7, corrupt, "loss became nan at step 7"),
+        (10, overflow_the_step, "weights contain NaN or Inf"),
     ],
 )
 def test_a_fault_stops_the_run_and_keeps_the_last_good_checkpoint(fit, tmp_path, monkeypatch, step, fault, message):

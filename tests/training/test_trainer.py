@@ -4,31 +4,28 @@ import zipfile
 from dataclasses import replace
 from functools import partial
 
-import keras
 import pytest
 from filelock import FileLock
 
 import keras_msf as msf
-from keras_msf import models
 from keras_msf.core.frame import Size
-from keras_msf.training import trainer
-from keras_msf.training.recipes.assembly import make_optimizer
+from keras_msf.training import precision, trainer
 from keras_msf.training.recipes.table import choose_recipe
+from keras_msf.training.run import description
 from keras_msf.training.run.directory import RunFolder
-from tests.support import history, python
-from tests.tiny import RECIPE, Tiny
+from tests.support import cli, history, python
+from tests.tiny import RECIPE, at_step
 
 
 @pytest.fixture
-def recipe(monkeypatch):
-    monkeypatch.setitem(models.NETWORKS, "tiny", Tiny)
+def recipe():
     return replace(RECIPE, options={"dropout": 0})
 
 
 def as_the_first_releases_wrote_it(run):
-    description = json.loads((run / "run.json").read_text())
-    kept = {key: description[key] for key in ("format_version", "recipe", "records", "records_fingerprint", "finished")}
-    for setting in ("views", "accumulate", "cache_gigabytes"):
+    stored = json.loads((run / "run.json").read_text())
+    kept = {key: stored[key] for key in ("format_version", "recipe", "records", "records_fingerprint", "finished")}
+    for setting in ("views", "accumulate", "cache_gigabytes", "name"):
         del kept["recipe"][setting]
     (run / "run.json").write_text(json.dumps(kept))
     with zipfile.ZipFile(run / "checkpoint.keras") as archive:
@@ -40,16 +37,16 @@ def as_the_first_releases_wrote_it(run):
             archive.writestr(name, content)
 
 
-def test_a_killed_run_resumes_and_is_then_left_alone(small_records, recipe, tmp_path, capsys):
+@pytest.mark.slow
+def test_a_killed_run_resumes_and_is_then_left_alone(small_records, recipe, tmp_path):
     run = tmp_path / "run"
     assert python("-m", "tests.tiny", small_records.folder, run, "--kill-at", 6).returncode == -9
     as_the_first_releases_wrote_it(run)
     with pytest.raises(msf.InputError, match=r"with epochs 4, not 5\."):
-        trainer.train(small_records, run, replace(recipe, epochs=5))
+        cli("train", small_records.folder, "--out", run, "--epochs", 5)
 
-    for folder in (run, tmp_path / "whole", run):
-        trainer.train(small_records, folder, recipe)
-    said = capsys.readouterr().err
+    trainer.train(small_records, tmp_path / "whole", recipe)
+    said = "".join(cli("train", small_records.folder, "--out", run).stderr for _ in range(2))
     assert ("Resuming at step 4" in said, "has already finished" in said) == (True, True)
     assert history(run, "loss") == pytest.approx(history(tmp_path / "whole", "loss"), rel=1e-5)
     names = ["curves.png", "history.csv", "logs", "model.keras", "run.json", "samples.png"]
@@ -114,16 +111,40 @@ def test_a_slow_save_ends_a_timed_run_without_another_epoch(small_records, recip
     ],
 )
 def test_quick_epochs_share_a_validation(budget, cached, has_gpu, passes):
-    assert trainer.passes_between_validations(15, msf.BudgetSchedule(1.0, **budget), cached, has_gpu) == passes
+    recipe = choose_recipe("quick", "msfnet-fast", Size(64, 48), has_gpu)
+    assert trainer.passes_between_validations(recipe, 15, msf.BudgetSchedule(1.0, **budget), cached) == passes
 
 
-def test_a_finished_run_outlasts_a_change_of_tuning(small_records, recipe, tmp_path, capsys):
-    trainer.train(small_records, tmp_path / "run", replace(recipe, epochs=1))
-    description = json.loads((tmp_path / "run/run.json").read_text())
-    del description["recipe"]["overlap_weight"]
-    (tmp_path / "run/run.json").write_text(json.dumps(description))
-    trainer.train(small_records, tmp_path / "run", replace(recipe, epochs=1, overlap_weight=1.0))
-    assert "has already finished" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("first", "second", "precisions"),
+    [
+        (9.0, None, ["mixed_bfloat16", "float32"]),
+        (7.5, None, ["mixed_float16", "float32"]),
+        (None, 7.5, ["float32"] * 2),
+    ],
+)
+def test_a_run_moves_between_a_gpu_and_a_cpu_by_its_stored_recipe(
+    small_records, tmp_path, monkeypatch, first, second, precisions
+):
+    def on(capability):
+        for module in (precision, description):
+            monkeypatch.setattr(module, "gpu_capability", lambda: capability)
+
+    monkeypatch.setattr(precision, "_CPU_BFLOAT16_FLAGS", set())
+    command = ("train", small_records.folder, "--out", tmp_path / "run")
+    on(first)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):  # noqa: PT012
+        patch.setattr(msf.Run, "on_train_batch_begin", at_step(2, lambda _: 1 / 0))
+        cli(*command, "--model", "tiny", "--epochs", 2, "--batch-size", 64)
+    on(second)
+    cli(*command, "--recipe", "quick", "--epochs", 2)
+    stored = json.loads((tmp_path / "run/run.json").read_text())
+    hardware = ["cpu" if capability is None else "gpu" for capability in (first, second)]
+    assert (stored["finished"], stored["recipe"]["name"]) == (True, f"quick-{hardware[0]}")
+    ran = [
+        (start["from_step"], start["hardware"], start["precision"], start["batch_size"]) for start in stored["starts"]
+    ]
+    assert ran == list(zip((0, 1), hardware, precisions, [small_records.splits["train"]] * 2, strict=True))
 
 
 def test_a_copied_result_is_never_overwritten(small_records, recipe, tmp_path):
@@ -144,12 +165,3 @@ def test_a_run_killed_before_its_first_model_was_saved_resumes(small_records, re
     trainer.train(small_records, tmp_path / "run", replace(recipe, epochs=1))
     scores = msf.evaluate(msf.Segmenter(tmp_path / "run"), small_records, "val")
     assert history(tmp_path / "run", "val_miou") == [pytest.approx(scores["miou"], abs=0.002)]
-
-
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd", "ranger"])
-def test_every_optimiser_keeps_the_backbones_lower_rate(optimizer):
-    recipe = choose_recipe("quick", "msfnet", Size(64, 48), False, optimizer=optimizer, weight_decay=0.0)
-    weights = [keras.Variable([0.0], name=name) for name in ("backbone_conv", "decoder_conv")]
-    restored = keras.optimizers.deserialize(keras.optimizers.serialize(make_optimizer(recipe)))
-    restored.apply([keras.ops.ones(1)] * 2, weights)
-    assert float(weights[0][0] / weights[1][0]) == pytest.approx(0.07)

@@ -12,17 +12,11 @@ import tensorflow as tf
 from PIL import Image
 
 import keras_msf as msf
-from keras_msf import models
 from keras_msf.core.scores import Confusion
 from keras_msf.serving.server import Server
 from keras_msf.training import trainer
 from tests.support import cli, history, save, write
 from tests.tiny import RECIPE, Tiny
-
-
-@pytest.fixture(autouse=True)
-def tiny(monkeypatch):
-    monkeypatch.setitem(models.NETWORKS, "tiny", Tiny)
 
 
 def compiled(model, rate=0.02):
@@ -121,6 +115,7 @@ def test_training_on_val_gives_no_val_score_anywhere(small_records, tmp_path):
     assert [list(check) for check in report["files"].values()] == [["agreement"]] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", ["--views 1", "--views 0", "--model rt-segnet --weights none --size 64x48"])
 def test_trainings_score_is_evaluates(tiny_encoder, tmp_path, flags):
     rooms = msf.render_rooms(tmp_path / "rooms", 20, (160, 120))
@@ -141,6 +136,7 @@ def test_trainings_score_is_evaluates(tiny_encoder, tmp_path, flags):
     assert "on 3 unseen val frames" in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("validates", [True, False])
 def test_after_a_few_steps_the_norms_statistics_fit_the_weights(small_records, validates):
     model = compiled(msf.RTSegNet(small_records.classes, (48, 36), weights=None), 1e-3)
@@ -165,6 +161,7 @@ def test_arrays_are_validated_on_unseen_frames_alone(small_records):
     assert "val_miou" not in model.fit(*rows(6), validation_split=0.3, verbose=0).history
 
 
+@pytest.mark.slow
 def test_fit_on_cached_features_gives_evaluates_score_even_if_the_records_change(tiny_encoder, rooms, tmp_path):
     records = msf.prepare(rooms, tmp_path / "records", "mm")
     kept = msf.Records(shutil.copytree(records.folder, tmp_path / "kept"))

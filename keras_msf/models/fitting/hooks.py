@@ -1,7 +1,8 @@
 """What a network adds to every `fit`, so that the model that is saved is the one that was scored."""
 
 import itertools
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,43 +12,45 @@ import numpy as np
 from keras_msf.core.errors import InputError
 from keras_msf.core.logs import logger
 from keras_msf.core.scores import Confusion
+from keras_msf.data.pipeline.batches import Batches
 from keras_msf.imaging import fingerprints
-from keras_msf.models.fitting import data as fit_data
-from keras_msf.models.fitting.norm_statistics import NormStatistics, learning_norms
+from keras_msf.models.fitting import data
+from keras_msf.models.fitting.inputs import as_frames
+from keras_msf.models.fitting.norm_statistics import NormStatistics, trainable_norms
 from keras_msf.models.fitting.validation import Validator
 
 if TYPE_CHECKING:
-    from keras_msf.data.pipeline.batches import Batches
     from keras_msf.models.network import SegmentationNetwork
 
 _NORM_FRAMES, _NORM_BATCH = 64, 8
 
 
 class FitHooks(keras.callbacks.Callback):
-    """Notes the frames trained on, refreshes batch norm's statistics after each epoch, and corrects the val scores.
+    """Records the training frames, refreshes batch norm's statistics after each epoch, and corrects the val scores.
 
     `feed` turns validation batches into what `fit` takes.
     """
 
-    def __init__(self, train: Any, validation: Any, feed: "Callable[[Batches], Any] | None" = None) -> None:
+    def __init__(self, train: Any, validation: Any, feed: Callable[[Batches], Any] | None = None) -> None:
         super().__init__()
         self._train, self._validation = train, validation
         self._feed = feed or (lambda batches: batches.as_tf_dataset() if hasattr(validation, "batches") else batches)
         self.scored: Batches | None = None
         """The validation frames that the network has not trained on, if they are from records."""
         self.confusion: Confusion | None = None
-        self._is_fresh = True
+        self.has_trained = False
+        self._norms_are_current = True
 
-    def validation_data(self, network: "SegmentationNetwork", given: Any, steps_per_epoch: int | None) -> Any:
+    def unseen_validation_data(self, network: Any, given: Any, steps_per_epoch: int | None) -> Any:
         """Return `given` without the frames that the network will have trained on, or None if none is left."""
-        self._survey = fit_data.survey(self._train, steps_per_epoch, _NORM_FRAMES if learning_norms(network) else 0)
+        self._survey = data.survey(self._train, steps_per_epoch, _NORM_FRAMES if trainable_norms(network) else 0)
         self._trained_on = fingerprints.union(network.trained_on, self._survey.fingerprints)
-        if isinstance(given, tuple | list) and isinstance(given[0], Mapping):
+        if isinstance(given, tuple | list):
             return self._unseen_arrays(given)
-        own = fit_data.own_batches(self._validation)
-        # To give the training data itself is to ask how well it is fitted.
-        training = {(batches.records.folder, batches.split) for batches in fit_data.batches_within(self._train)}
-        for batches in fit_data.batches_within(self._validation):
+        own = data.own_batches(self._validation)
+        # Someone who validates on the training data itself wants to know how well it is fitted.
+        training = {(batches.records.folder, batches.split) for batches in data.batches_within(self._train)}
+        for batches in data.batches_within(self._validation):
             if (batches.records.folder, batches.split) in training:
                 continue
             unseen = batches.records.scorable(batches.split, self._trained_on)
@@ -55,7 +58,8 @@ class FitHooks(keras.callbacks.Callback):
                 self.scored = own
             elif own is None:
                 raise InputError(
-                    "Frames cannot be left out of a changed dataset. Give records.dataset(SPLIT) as it is."
+                    "The model trained on some validation frames, which cannot be left out of a changed dataset. "
+                    "Give records.dataset(SPLIT) as it is."
                 )
             else:
                 self.scored = own.subset(unseen) if unseen else None
@@ -63,11 +67,11 @@ class FitHooks(keras.callbacks.Callback):
         return given
 
     def _unseen_arrays(self, given: Any) -> Any:
-        theirs = fit_data.fingerprints_of(given[0]["rgb"])
-        seen = fingerprints.among(theirs, self._trained_on)
-        if not seen.any() or np.array_equal(fingerprints.union(theirs), self._survey.fingerprints):
+        validation = data.fingerprints_of(as_frames(given[0])["rgb"])
+        seen = fingerprints.among(validation, self._trained_on)
+        if not seen.any() or np.array_equal(fingerprints.union(validation), self._survey.fingerprints):
             return given
-        logger.info(
+        logger.warning(
             f"Left out of the score: {seen.sum():,} of the {len(seen):,} validation frames, which it trains on."
         )
         return None if seen.all() else keras.tree.map_structure(lambda part: np.asarray(part)[~seen], given)
@@ -99,20 +103,21 @@ class FitHooks(keras.callbacks.Callback):
             self._deployed.set_weights(self.model.get_weights())
 
     def _refresh_norms(self) -> None:
-        if self._is_fresh:
+        if self._norms_are_current:
             return
-        self._is_fresh, norms = True, learning_norms(self.model)
+        self._norms_are_current, norms = True, trainable_norms(self.model)
         frames = sorted(self._survey.sample, key=lambda frame: frame["rgb"].shape)
         # A dataset's batches may differ in size.
-        runs = (list(run) for _, run in itertools.groupby(frames, lambda frame: frame["rgb"].shape))
-        groups = [
-            run[start :: -(-len(run) // _NORM_BATCH)] for run in runs for start in range(-(-len(run) // _NORM_BATCH))
-        ]
-        if not groups:
+        groups = []
+        for _, same_size in itertools.groupby(frames, lambda frame: frame["rgb"].shape):
+            members = list(same_size)
+            count = math.ceil(len(members) / _NORM_BATCH)
+            groups += [members[start::count] for start in range(count)]
+        if not (groups and norms):
             return
-        for ours, theirs in zip(self.model.conv_blocks(), self._deployed.conv_blocks(), strict=True):
-            if ours.use_norm and theirs.norm.trainable != ours.norm.trainable:
-                theirs.norm.trainable = ours.norm.trainable
+        for block, deployed in zip(self.model.conv_blocks(), self._deployed.conv_blocks(), strict=True):
+            if block.use_norm and deployed.norm.trainable != block.norm.trainable:
+                deployed.norm.trainable = block.norm.trainable
         self._copy_weights()
         batches = ({name: np.stack([frame[name] for frame in group]) for name in group[0]} for group in groups)
         for norm, (mean, variance) in zip(norms, self._statistics.measure(batches), strict=True):
@@ -123,7 +128,7 @@ class FitHooks(keras.callbacks.Callback):
         self.model.trained_on = self._trained_on
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._is_fresh = False
+        self.has_trained, self._norms_are_current = True, False
 
     def _our_metrics(self) -> dict[str, str]:
         """Return the name of the score that each of our metrics logs."""
@@ -145,5 +150,5 @@ class FitHooks(keras.callbacks.Callback):
     def on_train_end(self, logs: Any = None) -> None:
         # Keras has just replaced the weights with their moving averages.
         if self.model.optimizer.use_ema:
-            self._is_fresh = False
+            self._norms_are_current = False
             self._refresh_norms()

@@ -1,4 +1,4 @@
-"""Setting batch norm's statistics to those of the present weights. Its moving averages lag behind them."""
+"""Setting batch norm's statistics to those of the current weights. Its moving averages lag behind them."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -8,20 +8,20 @@ import numpy as np
 
 from keras_msf.core.frame import Array
 from keras_msf.layers.base import Tensor
-from keras_msf.layers.normalisation import Norm, observing_batches
+from keras_msf.layers.normalisation import Norm, recording_moments
 
 if TYPE_CHECKING:
     from keras_msf.models.network import SegmentationNetwork
 
 
-def learning_norms(network: "SegmentationNetwork") -> list[Norm]:
+def trainable_norms(network: "SegmentationNetwork") -> list[Norm]:
     return [
         block.norm for block in network.conv_blocks() if block.use_norm and block.norm.trainable and not block.folded
     ]
 
 
 class NormStatistics(keras.Model):
-    """Gives the moments that each of a float32 network's norms meets.
+    """Measures the mean and variance of the input to each batch norm of a float32 network.
 
     Dropout stays on, since the later layers have learnt on those moments. Without it, fine-tuning lost 0.8 mIoU.
     """
@@ -32,13 +32,13 @@ class NormStatistics(keras.Model):
         self.built = True
 
     def call(self, frames: dict[str, Tensor]) -> list[Tensor]:
-        with observing_batches() as moments:
+        with recording_moments() as moments:
             self.network.coarse_logits(frames, training=True)
-        return [moments[id(norm)] for norm in learning_norms(self.network)]
+        return [moments[id(norm)] for norm in trainable_norms(self.network)]
 
     def measure(self, batches: Iterable[dict[str, Array]]) -> list[tuple[Array, Array]]:
         """Return each norm's mean and variance over all the batches."""
-        # The same draws every time and on every worker, and none taken from training's.
+        # Fixed seeds give the same result on every worker, and leave training's random state alone.
         seeds = [(variable, variable.numpy()) for variable in self.network.seed_variables()]
         for index, (variable, _) in enumerate(seeds):
             variable.assign([index + 1, 0])

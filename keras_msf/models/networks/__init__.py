@@ -1,11 +1,15 @@
-"""The networks."""
+"""The networks. networks.toml lists them, and importing this registers each with Keras."""
 
+from importlib import import_module
+
+from keras_msf.core.catalog import NETWORKS
 from keras_msf.models.network import SegmentationNetwork
-from keras_msf.models.networks.msfnet import MSFNet
-from keras_msf.models.networks.msfnet_vit import MSFNetFast, MSFNetLarge
-from keras_msf.models.networks.rt_segnet import RTSegNet
-from keras_msf.models.networks.segnet import SegNet
 
-NETWORKS: dict[str, type[SegmentationNetwork]] = {
-    network.network_name: network for network in (MSFNetFast, MSFNetLarge, MSFNet, RTSegNet, SegNet)
-}
+
+def network_class(name: str) -> type[SegmentationNetwork]:
+    module, _, class_name = NETWORKS[name].class_path.partition(":")
+    return getattr(import_module(module, __name__), class_name)
+
+
+for _name in NETWORKS:
+    network_class(_name)

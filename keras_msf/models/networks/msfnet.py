@@ -1,7 +1,7 @@
 """MSFNet: two ResNets joined by wavelet fusion, contourlet pooling, a multiple pyramid module.
 
-docs/networks.md lists each choice made where the paper is silent. The largest: fusion starts as the
-identity on RGB and contourlet pooling as max pooling, so that pretrained features survive them.
+The manual lists each choice made where the paper is silent. The main one: fusion starts as the
+identity on RGB, and contourlet pooling as max pooling, so that pretrained features pass through unchanged.
 """
 
 from collections import deque
@@ -14,10 +14,11 @@ from keras_msf import layers
 from keras_msf.core.classes import ClassesLike
 from keras_msf.core.errors import check_choice
 from keras_msf.layers.base import Tensor, register
-from keras_msf.models.backbones.checkpoint import BACKBONE_PREFIX, Checkpoint, Weights
+from keras_msf.models.backbones.backbone import BACKBONE_PREFIX
+from keras_msf.models.backbones.checkpoint import Weights
 from keras_msf.models.backbones.resnet import ResNet, max_pool
 from keras_msf.models.network import SegmentationNetwork
-from keras_msf.models.preprocessing import resize
+from keras_msf.models.preprocessing import resize_like
 
 FUSIONS = {"wavelet": layers.WaveletFusion, "se-add": layers.SEFusion, "add": layers.AddFusion}
 POOLINGS: dict[str, Callable[[Tensor, str], Tensor]] = {
@@ -34,11 +35,24 @@ _PAPER_RATES, _PAPER_WIDTH = (6, 12, 18), 640
 
 @register
 class MSFNet(SegmentationNetwork):
-    """An RGB-D network. The defaults are the paper's; `size` is the working (width, height).
+    """The MSFNet paper's RGB-D network. The defaults are the paper's, and the other choices are its ablations.
 
-    `weights` is "imagenet", a Hugging Face name, a safetensors file, or None. `fusion`, `pooling`,
-    `context` and `pyramid_parts` select the paper's ablations. `freeze_norm` keeps the ResNets' batch
-    norm as it was pretrained, which is faster and suits small batches.
+    Args:
+        classes: The classes, their names or their number.
+        size: The working (width, height).
+        backbone: "resnet18", "resnet34" or "resnet50".
+        weights: "imagenet" for the published weights, a Hugging Face name, a safetensors file, or None for random.
+        fusion: How depth features join colour features: "wavelet", "se-add" or "add".
+        pooling: The pooling after the stem: "nsct", "nsct-alone", "dwt" or "max".
+        context: The module after the encoder: "mpm", "aspp" or "none".
+        pyramid_parts: The number of parts in the multiple pyramid module.
+        freeze_norm: Keep the ResNets' batch norm as it was pretrained, which is faster and suits small batches.
+        name: The Keras model's name.
+
+    Example:
+        >>> network = msf.MSFNet(["floor", "wall"], (64, 48), "resnet18", weights=None)
+        >>> tuple(network((rgb[None], depth[None])).shape)
+        (1, 48, 64, 2)
     """
 
     network_name = "msfnet"
@@ -66,20 +80,18 @@ class MSFNet(SegmentationNetwork):
         self.context = context
         self.pyramid_parts = pyramid_parts
         self.freeze_norm = freeze_norm
-        # Carries side outputs from `call` to `compute_loss`. Keras would track a list as state.
-        self._side_logits: deque[list[Tensor]] = deque(maxlen=1)
+        # Carries the auxiliary heads' logits from `call` to `label_loss`. Keras would track a list as state.
+        self._auxiliary_logits: deque[list[Tensor]] = deque(maxlen=1)
 
-        streams = ResNet(backbone, "rgb", freeze_norm), ResNet(backbone, "depth", freeze_norm)
+        streams = [self.make_backbone(backbone, stream=stream, freeze_norm=freeze_norm) for stream in ("rgb", "depth")]
         inputs = [self.body_input(3, "rgb"), self.body_input(1, "depth")]
         *skips, deepest = self._encode(streams, inputs)
         decoder = layers.MSFDecoder(len(self.classes), name="decoder")
         self.set_body(inputs, decoder([*skips, self._add_context(deepest)]))
-        if weights is not None:
-            checkpoint = Checkpoint(weights, backbone)
-            for stream in streams:
-                stream.load(checkpoint)
+        for stream in streams:
+            stream.load(weights)
 
-    def _encode(self, streams: tuple[ResNet, ResNet], inputs: list[Tensor]) -> list[Tensor]:
+    def _encode(self, streams: list[ResNet], inputs: list[Tensor]) -> list[Tensor]:
         fusion, pool = FUSIONS[self.fusion], POOLINGS[self.pooling]
         rgb, depth = (stream.stem(x) for stream, x in zip(streams, inputs, strict=True))
         rgb = pool(fusion(name="fusion_0")([rgb, depth]), f"{BACKBONE_PREFIX}rgb_pool")
@@ -95,47 +107,35 @@ class MSFNet(SegmentationNetwork):
         if self.context == "none":
             return x
         scale = max(self.size) / _PAPER_WIDTH
-        rates = [max(least, round(rate * scale)) for least, rate in enumerate(_PAPER_RATES, 1)]
+        rates = [max(minimum, round(rate * scale)) for minimum, rate in enumerate(_PAPER_RATES, 1)]
         parts = self.pyramid_parts if self.context == "mpm" else 1
         return layers.MPM(parts=parts, rates=rates, name="context")(x)
 
     def call(self, frames: dict[str, Tensor], training: bool | None = None) -> Tensor:
-        *side_logits, logits = self.all_logits(frames, training)
-        self._side_logits.clear()
+        *auxiliary, logits = self.body_logits(frames, training)
+        self._auxiliary_logits.clear()
         if training:
-            self._side_logits.append(side_logits)
-        return logits
+            self._auxiliary_logits.append(auxiliary)
+        return resize_like(logits, frames["rgb"])
 
-    def compute_loss(
-        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
-    ) -> Tensor:
-        """Apply the compiled loss to the side outputs too, after a call in training mode."""
-        compiled_loss = super().compute_loss
-        final = compiled_loss(x, y, y_pred, sample_weight, training)
-        if not self._side_logits:
+    def label_loss(self, x: Any, labels: Any, logits: Tensor, sample_weight: Any, training: bool) -> Tensor:
+        """Apply the compiled loss to the auxiliary heads too, after a call in training mode."""
+        compiled_loss = super().label_loss
+        final = compiled_loss(x, labels, logits, sample_weight, training)
+        if not self._auxiliary_logits:
             return final
-        sides = [
-            compiled_loss(x, _shrink_to(y, logits), logits, _shrink_to(sample_weight, logits), training)
-            for logits in self._side_logits.pop()
+        auxiliary = [
+            compiled_loss(x, _resize_target(labels, head), head, _resize_target(sample_weight, head), training)
+            for head in self._auxiliary_logits.pop()
         ]
-        return sum(weight * loss for weight, loss in zip(LOSS_WEIGHTS, [*sides, final], strict=True))
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "backbone": self.backbone,
-            "fusion": self.fusion,
-            "pooling": self.pooling,
-            "context": self.context,
-            "pyramid_parts": self.pyramid_parts,
-            "freeze_norm": self.freeze_norm,
-        }
+        return sum(weight * loss for weight, loss in zip(LOSS_WEIGHTS, [*auxiliary, final], strict=True))
 
 
-def _shrink_to(target: Tensor, logits: Tensor) -> Tensor:
+def _resize_target(target: Tensor, logits: Tensor) -> Tensor:
     """Resize per-pixel labels or weights by nearest; anything per frame stays as it is."""
     if target is None or len(target.shape) < 3:
         return target
     has_channels = len(target.shape) == 4
     pixels = ops.cast(target if has_channels else target[..., None], "float32")
-    small = resize(pixels, logits.shape[1], logits.shape[2], "nearest")
+    small = resize_like(pixels, logits, "nearest")
     return small if has_channels else small[..., 0]

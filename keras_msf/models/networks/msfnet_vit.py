@@ -1,7 +1,7 @@
-"""MSFNetFast and MSFNetLarge: the papers' modules on a frozen DINOv2. Neither is the paper's network.
+"""MSFNetFast and MSFNetLarge: the papers' modules on a vision transformer. Neither is the paper's network.
 
-The encoder gives meaning on a coarse grid. A thin branch on colour and depth gives edges and geometry.
-A decoder in RT-SegNet's manner, one narrow convolution between upsamplings, joins them at each scale.
+The encoder gives semantic features on a coarse grid. A detail branch on colour and depth gives edges and geometry.
+A decoder like RT-SegNet's, with one narrow convolution between upsamplings, fuses the two at each scale.
 """
 
 from typing import Any, ClassVar
@@ -10,21 +10,18 @@ import keras
 from keras import ops
 
 from keras_msf import layers
+from keras_msf.core.catalog import NETWORKS, check_size
 from keras_msf.core.classes import ClassesLike
-from keras_msf.core.errors import InputError, check_choice
+from keras_msf.core.errors import check_choice
 from keras_msf.core.frame import Array, Frame, Size, resize_nearest
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor, register
-from keras_msf.models.backbones import vit as dinov2
 from keras_msf.models.backbones.checkpoint import Weights
-from keras_msf.models.backbones.vit import PATCH_SIZE, DINOv2
-from keras_msf.models.network import Quantization, SegmentationNetwork
+from keras_msf.models.network import FrozenEncoder, Quantization, SegmentationNetwork
 from keras_msf.models.networks.msfnet import FUSIONS
 from keras_msf.models.preprocessing import clean_depth, normalise_rgb, resize
 
 CONTEXTS = ("mpm", "none")
-# Attention's memory grows with the square of this.
-MAX_PATCHES = 8192
 _TOKEN_DROPOUT, _CHANNEL_DROPOUT, _CONTEXT_DROPOUT = 0.25, 0.1, 0.125
 
 
@@ -34,12 +31,12 @@ class ViTNetwork(SegmentationNetwork):
     Frames that carry the encoder's `tokens`, as a feature cache's do, skip it and get logits at `logits_size`.
     """
 
-    architecture: ClassVar[str]
+    quantization = Quantization.DYNAMIC  # No fixed range suits a transformer's activations.
     default_size: ClassVar[Size]
     widths: ClassVar[tuple[int, ...]]
     """The decoder's channels on the encoder's grid, then after each doubling."""
     detail_widths: ClassVar[tuple[int, ...]]
-    """The thin branch's channels at the same scales."""
+    """The detail branch's channels at the same scales."""
 
     def __init__(
         self,
@@ -51,38 +48,26 @@ class ViTNetwork(SegmentationNetwork):
         context: str = "mpm",
         freeze_encoder: bool = True,
         name: str | None = None,
+        backbone: str | None = None,
     ) -> None:
         super().__init__(classes, size or self.default_size, name, "optional" if use_depth else "unused")
         check_choice("fusion", fusion, FUSIONS)
         check_choice("context", context, CONTEXTS)
-        self._check_size()
-        self.fusion = fusion
-        self.context = context
-
-        transformer = DINOv2(self.architecture, self.size)
-        self.encoder = transformer.model
+        self.use_depth, self.fusion, self.context = use_depth, fusion, context
+        self.backbone = backbone or str(NETWORKS[self.network_name].backbone)
+        transformer = self.make_backbone(self.backbone)
+        self._spec = transformer.spec
+        self.size_multiple = self._spec.size_multiple
+        check_size(self.size, self.size_multiple)
+        rgb = self.body_input(3, "rgb")
+        self.encoder = keras.Model(rgb, ops.concatenate(transformer(rgb), -1), name="encoder")
         self.encoder.trainable = not freeze_encoder
         self._build_body()
-        if weights is not None:
-            transformer.load(dinov2.open_checkpoint(weights, self.architecture))
-
-    def _check_size(self) -> None:
-        if (nearest := dinov2.whole_patches(*self.size)) != self.size:
-            raise InputError(f"The working size needs multiples of {PATCH_SIZE}. For {self.size}, use {nearest}.")
-        if self.grid.width * self.grid.height > MAX_PATCHES:
-            raise InputError(f"{self.size} is over the limit of {MAX_PATCHES:,} patches. Use a smaller working size.")
-
-    quantization = Quantization.DYNAMIC
-
-    def valid_size(self, width: float, height: float) -> Size:
-        return dinov2.whole_patches(width, height)
-
-    def scaled_size(self, scale: float) -> Size:
-        return dinov2.whole_patches(*(side * scale for side in self.size))
+        transformer.load(weights)
 
     @property
     def grid(self) -> Size:
-        return Size(*(side // PATCH_SIZE for side in self.size))
+        return Size(*(side // self.size_multiple for side in self.size))
 
     @property
     def logits_size(self) -> Size:
@@ -90,36 +75,37 @@ class ViTNetwork(SegmentationNetwork):
 
     @property
     def detail_size(self) -> Size:
-        """The size at which the thin branch sees colour."""
+        """The size at which the detail branch sees colour."""
         return Size(*(2 * side for side in self.logits_size))
 
     @property
-    def labels_size(self) -> Size:
-        """The size at which deployed models choose a class."""
-        return Size(*(8 * side for side in self.grid))
+    def frozen_encoder(self) -> FrozenEncoder | None:
+        if self.encoder.trainable_weights:
+            return None
+        return FrozenEncoder(self._spec, self.encoder, self.encode, self.detail_size, self.logits_size)
 
     def decision_size(self, height: Any, width: Any) -> tuple[int, int]:
-        # At the camera's size, resizing and comparing the logits would take longer than the network.
-        return self.labels_size.height, self.labels_size.width
+        """The argmax runs at 8 pixels a patch side. At the camera's size, it would take longer than the network."""
+        return 8 * self.grid.height, 8 * self.grid.width
 
-    def shrink(self, frame: Frame) -> dict[str, Array]:
+    def resized_inputs(self, frame: Frame) -> dict[str, Array]:
         depth = {} if frame.depth is None else {"depth": resize_nearest(frame.depth, self.logits_size)}
-        return super().shrink(frame) | depth
+        return super().resized_inputs(frame) | depth
 
     def _build_body(self) -> None:
         tokens = keras.Input(self.encoder.output.shape[1:], name="tokens")
         inputs = [tokens, keras.Input((*self.detail_size[::-1], 3), name="rgb")]
-        if self.uses_depth:
+        if self.use_depth:
             inputs.append(keras.Input((*self.logits_size[::-1], 1), name="depth", dtype="float32"))
         self.set_body(inputs, [self._decode(tokens, self._details(*inputs[1:]))])
 
     def _details(self, rgb: Tensor, depth: Tensor = None) -> list[Tensor]:
-        """Return the thin branch's maps, coarsest first."""
+        """Return the detail branch's maps, coarsest first."""
         *coarser, finest = self.detail_widths
         x = ConvBlock(finest, strides=2, name="rgb_stem")(rgb)
         if depth is not None:
             geometry = layers.DepthGeometry()(layers.DepthDropout()(depth))
-            # With no bias, absent depth adds exactly nothing, so the weights also serve without this stem.
+            # With no bias, absent depth adds exactly nothing, so the other weights also work without this stem.
             x = x + keras.layers.Conv2D(finest, 1, use_bias=False, activation="relu", name="depth_stem")(geometry)
         maps = [x]
         for level, width in reversed(list(enumerate(coarser))):
@@ -130,17 +116,17 @@ class ViTNetwork(SegmentationNetwork):
         options: dict[str, Any] = {"activation": None, "use_norm": False, "kernel_initializer": "zeros"}
         return ConvBlock(len(self.classes), 1, name=f"{name}_classifier", **options)(x)
 
-    def _join(self, x: Tensor, detail: Tensor, level: int) -> Tensor:
+    def _fuse(self, x: Tensor, detail: Tensor, level: int) -> Tensor:
         fusion = FUSIONS[self.fusion](name=f"fusion_{level}")
-        joined = fusion([x, ConvBlock(x.shape[-1], 1, activation=None, name=f"skip_{level}")(detail)])
-        # There are no pretrained features here for a silent start to protect.
+        fused = fusion([x, ConvBlock(x.shape[-1], 1, activation=None, name=f"skip_{level}")(detail)])
+        # Start the scale at 1: zero-init only helps after pretrained layers.
         fusion.depth_scale.assign(ops.ones(fusion.depth_scale.shape))
-        return ops.relu(joined)
+        return ops.relu(fused)
 
     def _decode(self, tokens: Tensor, details: list[Tensor]) -> Tensor:
-        """Each scale corrects the logits of the one before, starting from a linear reading of the tokens."""
+        """Each scale corrects the logits of the one before, starting from a linear classifier on the tokens."""
         tokens = layers.TokenDropout(_TOKEN_DROPOUT)(keras.layers.SpatialDropout2D(_CHANNEL_DROPOUT)(tokens))
-        x = self._join(ConvBlock(self.widths[0], 1, activation=None, name="reduce")(tokens), details[0], 0)
+        x = self._fuse(ConvBlock(self.widths[0], 1, activation=None, name="reduce")(tokens), details[0], 0)
         if self.context == "mpm":
             x = x + layers.MPM(self.widths[0], parts=3, rates=(1, 3), name="context")(x)
         x = keras.layers.SpatialDropout2D(_CONTEXT_DROPOUT)(x)
@@ -152,7 +138,7 @@ class ViTNetwork(SegmentationNetwork):
                 x = layers.IWT()(ConvBlock(4 * width, 1, activation=None, norm_scale=2.0, name="bands")(x))
             else:
                 x = resize(ConvBlock(width, 1, activation=None, name=f"narrow_{level}")(x), rows, columns, "bilinear")
-            x = ConvBlock(width, name=f"refine_{level}")(self._join(x, details[level], level))
+            x = ConvBlock(width, name=f"refine_{level}")(self._fuse(x, details[level], level))
             logits = resize(logits, rows, columns, "bilinear") + self._classify(x, f"level_{level}")
         return logits
 
@@ -168,17 +154,12 @@ class ViTNetwork(SegmentationNetwork):
             rgb = resize(rgb, *self.size[::-1], "bilinear")
             tokens = self.encode(rgb)
         inputs = [tokens, normalise_rgb(resize(rgb, *self.detail_size[::-1], "bilinear"))]
-        if self.uses_depth:
-            depth = frames["depth"] if "depth" in frames else ops.zeros_like(rgb[..., 0])
-            inputs.append(clean_depth(depth, self.logits_size))
+        if self.use_depth:
+            inputs.append(clean_depth(frames, self.logits_size))
         return inputs
 
-    def logits_at(self, frames: dict[str, Tensor], height: Any, width: Any, training: bool | None) -> Tensor:
-        return resize(self.coarse_logits(frames, training), height, width, "bilinear")
-
     def call(self, frames: dict[str, Tensor], training: bool | None = None) -> Tensor:
-        height, width = self.logits_size[::-1] if "tokens" in frames else ops.shape(frames["rgb"])[1:3]
-        return self.logits_at(frames, height, width, training)
+        return self.coarse_logits(frames, training) if "tokens" in frames else super().call(frames, training)
 
     def compute_output_shape(self, input_shape: dict[str, Any]) -> tuple[Any, ...]:
         if "tokens" in input_shape:
@@ -186,20 +167,31 @@ class ViTNetwork(SegmentationNetwork):
         return super().compute_output_shape(input_shape)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "use_depth": self.uses_depth,
-            "fusion": self.fusion,
-            "context": self.context,
-            "freeze_encoder": not self.encoder.trainable,
-        }
+        return super().get_config() | {"freeze_encoder": not self.encoder.trainable}
 
 
 @register
 class MSFNetFast(ViTNetwork):
-    """DINOv2-S, for real time on a CPU. `size` is the working (width, height), in multiples of 14."""
+    """The default network: a frozen DINOv2-S and a light decoder, for real time on a CPU. RGB or RGB-D.
+
+    Args:
+        classes: The classes, their names or their number.
+        size: The working (width, height), in multiples of 14. By default, 308x224.
+        weights: "dinov2" for the published weights, a Hugging Face name, a safetensors file, or None for random.
+        use_depth: Whether it has a depth input. With one, depth is still optional for each frame.
+        fusion: How the detail branch joins the decoder: "wavelet", "se-add" or "add".
+        context: The module on the patch grid: "mpm" or "none".
+        freeze_encoder: False trains the transformer too, which needs a low learning rate and no feature cache.
+        name: The Keras model's name.
+        backbone: Any vision transformer that `msf models` lists. By default, "dinov2-small".
+
+    Example:
+        >>> network = msf.MSFNetFast(["floor", "wall"], (56, 42), weights=None)
+        >>> tuple(network(rgb[None]).shape)
+        (1, 48, 64, 2)
+    """
 
     network_name = "msfnet-fast"
-    architecture = "dinov2-small"
     default_size = Size(308, 224)
     widths = (384, 64, 24)
     detail_widths = (64, 32, 16)
@@ -207,10 +199,26 @@ class MSFNetFast(ViTNetwork):
 
 @register
 class MSFNetLarge(ViTNetwork):
-    """DINOv2-B, for servers. It takes `MSFNetFast`'s arguments."""
+    """A frozen DINOv2-B and a light decoder, for servers. RGB or RGB-D.
+
+    Args:
+        classes: The classes, their names or their number.
+        size: The working (width, height), in multiples of 14. By default, 560x420.
+        weights: "dinov2" for the published weights, a Hugging Face name, a safetensors file, or None for random.
+        use_depth: Whether it has a depth input. With one, depth is still optional for each frame.
+        fusion: How the detail branch joins the decoder: "wavelet", "se-add" or "add".
+        context: The module on the patch grid: "mpm" or "none".
+        freeze_encoder: False trains the transformer too, which needs a low learning rate and no feature cache.
+        name: The Keras model's name.
+        backbone: Any vision transformer that `msf models` lists. By default, "dinov2-base".
+
+    Example:
+        >>> network = msf.MSFNetLarge(["floor", "wall"], (56, 42), weights=None)
+        >>> tuple(network(rgb[None]).shape)
+        (1, 48, 64, 2)
+    """
 
     network_name = "msfnet-large"
-    architecture = "dinov2-base"
     default_size = Size(560, 420)
     widths = (192, 64)
     detail_widths = (64, 32)

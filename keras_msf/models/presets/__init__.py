@@ -1,1 +1,1 @@
-"""Presets."""
+"""The shipped presets, each with its card, and reading and writing presets."""

@@ -1,30 +1,92 @@
-"""From `msf train`'s flags, the records and what its folder already holds, to a recipe."""
+"""From `msf train`'s arguments, the records and what its folder already holds, to a recipe. It needs no Keras."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_msf.core import runs
-from keras_msf.core.errors import InputError
+from keras_msf.core import catalog, runs, storage
+from keras_msf.core.errors import InputError, check_choice
 from keras_msf.data.records.store import Records
-from keras_msf.models.loading import read_model
-from keras_msf.training.precision import gpu_capability
-from keras_msf.training.recipes import table as recipes
+from keras_msf.training.recipes.recipe import Recipe
+from keras_msf.training.recipes.table import choose_recipe, fit_size, size_multiple
 
 
-def plan_run(records: Records, folder: Path, name: str, model: str | None, **flags: Any) -> recipes.Recipe:
-    """`flags` are fields of the recipe, with None for those not given."""
+def _agrees(stored: Recipe, key: str, value: Any) -> bool:
+    if key == "recipe":
+        # "quick" agrees with "quick-gpu", which is how a run moves to other hardware.
+        return stored.name.startswith(value) or value.startswith(stored.name)
+    if key == "size":
+        return stored.size == catalog.round_size(value[0], value[1], size_multiple(stored.backbone))
+    if key in ("init", "weights") and getattr(stored, key):
+        return Path(getattr(stored, key)).resolve() == Path(value).resolve()
+    return getattr(stored, key) == value
+
+
+def stored_recipe(folder: Path, description: dict[str, Any], given: Mapping[str, Any]) -> Recipe:
+    """The rule for resuming: the stored recipe decides, and only arguments that contradict it are refused."""
+    if "model" not in description["recipe"]:
+        raise InputError(f"{folder} was started with model.fit. Resume it that way, or choose a new folder.")
+    stored = Recipe.from_json(description["recipe"])
+    values = vars(stored) | {"recipe": stored.name}
+    conflicts = [
+        f"{key.replace('_', ' ')} {values[key] or 'unset'}, not {value}"
+        for key, value in given.items()
+        if value is not None and not _agrees(stored, key, value)
+    ]
+    if conflicts:
+        raise InputError(
+            f"{folder} was started with {'; '.join(conflicts)}.",
+            "To resume it, leave that out. For a new run, choose a new folder.",
+        )
+    return stored
+
+
+def _default_network(recipe: str, backbone: str | None, has_depth: bool) -> str:
+    """Return the first in the table that takes the backbone, or the paper's network for these records."""
+    if backbone:
+        check_choice("backbone", backbone, catalog.BACKBONES)
+        return next(name for name, spec in catalog.NETWORKS.items() if backbone in spec.backbones())
+    if recipe.startswith("paper"):
+        return "msfnet" if has_depth else "rt-segnet"
+    return "msfnet-fast"
+
+
+def _from_source(records: Records, given: dict[str, Any]) -> dict[str, Any]:
+    """Return what the model to fine-tune decides."""
+    spec, config = catalog.read_config(given["init"])
+    if given.keys() & {"backbone", "weights"} or given.get("model", spec.name) != spec.name:
+        raise InputError(f"`init=` keeps its {spec.name} and weights. Leave out `model=`, `backbone=` and `weights=`.")
+    source, backbone = catalog.describe(given["init"]), config.get("backbone", spec.backbone)
+    if not spec.summary:
+        # A user's own model cannot be built again for other classes, and may take only one size.
+        records.check_fits(source)
+    size = fit_size(backbone, source.working_size, records.frame_size) if spec.summary else source.working_size
+    return {"model": spec.name, "backbone": backbone, "size": given.get("size", size)}
+
+
+def plan_run(records: Records, folder: Path, has_gpu: bool, **arguments: Any) -> Recipe:
+    """`arguments` are the `recipe`'s name and fields of `Recipe`, with None for those not given."""
     records.check_can_train()
-    backbone, weights = flags["backbone"], flags["weights"]
-    if flags["init"]:
-        source = read_model(flags["init"], compile=False).info
-        if backbone or weights or model not in (None, source.network):
-            raise InputError(
-                f"--init keeps its {source.network} and weights. Leave out --model, --backbone and --weights."
-            )
-        model = source.network
-        flags["size"] = flags["size"] or recipes.fit_size(model, source.working_size, records.frame_size)
-    if not model and (earlier := runs.read_if_saved(folder)):
-        model = earlier["recipe"].get("model")
-    model = model or recipes.default_model(name, records.has_depth, backbone, weights)
-    has_gpu = gpu_capability() is not None
-    return recipes.choose_recipe(name, model, records.frame_size, has_gpu, records.splits["train"], **flags)
+    storage.check_output_folder(folder, runs.DESCRIPTION)
+    given = {key: value for key, value in arguments.items() if value is not None}
+    if description := runs.read_if_saved(folder):
+        runs.check_same_records(folder, description, records.manifest.fingerprint)
+        return stored_recipe(folder, description, given)
+    name = given.pop("recipe", "quick")
+    if "model" in given:
+        check_choice("model", given["model"], catalog.trainable_networks())
+    if "init" in given:
+        given |= _from_source(records, given)
+    model = given.pop("model", None) or _default_network(name, given.get("backbone"), records.has_depth)
+    check_choice("model", model, catalog.NETWORKS)
+    if catalog.NETWORKS[model].depth == "required" and not records.has_depth:
+        raise InputError(f"{model} needs depth, and {records.folder} has none.")
+    return choose_recipe(name, model, records.frame_size, has_gpu, records.splits["train"], **given)
+
+
+def check_placement(recipe: Recipe, cache: Path | None, is_distributed: bool) -> None:
+    """Refuse a cache folder or devices that the recipe cannot use."""
+    if cache and not recipe.views:
+        raise InputError("This recipe caches no features. Leave out `cache=` or, for a frozen encoder, give `views=`.")
+    if is_distributed and recipe.accumulate > 1:
+        raise InputError("Keras cannot accumulate gradients on several devices. Raise `batch_size=` instead.")

@@ -1,7 +1,6 @@
-"""What a run shows of itself: its history as a table, TensorBoard logs and curves, and sample predictions."""
+"""A run's history as a table, TensorBoard logs and curves, and its sample predictions."""
 
 import csv
-import io
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -28,20 +27,22 @@ def _write_table(path: Path, history: History) -> None:
 
 
 def _write_events(folder: Path, history: History, started: float) -> None:
-    """The same rows give the same bytes, so the file only ever grows, as TensorBoard expects."""
+    """Write all rows again, with TensorBoard's record writer.
+
+    Its event writer would open a new file at each start, and repeat the rows of a run that lost some steps.
+    """
     for name, prefix in (("train", ""), ("validation", "val_")):
-        content = io.BytesIO()
-        writer = RecordWriter(content)
-        writer.write(Event(wall_time=started, file_version="brain.Event:2").SerializeToString())
-        for row in history:
-            event = Event(wall_time=started + row["seconds"], step=int(row["steps"]))
-            for key, value in row.items():
-                if key not in _COUNTERS and key.startswith("val_") == bool(prefix):
-                    event.summary.value.add(tag=key.removeprefix(prefix), simple_value=value)
-            writer.write(event.SerializeToString())
-        # In place, because TensorBoard keeps the file open.
         (folder / name).mkdir(parents=True, exist_ok=True)
-        (folder / name / "events.out.tfevents.msf").write_bytes(content.getvalue())
+        # In place, because TensorBoard keeps the file open. The same rows give the same bytes, so it only grows.
+        with (folder / name / "events.out.tfevents.msf").open("wb") as file:
+            writer = RecordWriter(file)
+            writer.write(Event(wall_time=started, file_version="brain.Event:2").SerializeToString())
+            for row in history:
+                event = Event(wall_time=started + row["seconds"], step=int(row["steps"]))
+                for key, value in row.items():
+                    if key not in _COUNTERS and key.startswith("val_") == bool(prefix):
+                        event.summary.value.add(tag=key.removeprefix(prefix), simple_value=value)
+                writer.write(event.SerializeToString())
 
 
 def _draw_curves(path: Path, history: History) -> None:

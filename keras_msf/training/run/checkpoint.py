@@ -1,4 +1,4 @@
-"""A run's checkpoint: a compiled `.keras` file that also holds where the run stands, so one rename replaces all."""
+"""A run's checkpoint: a compiled `.keras` file that also holds the run's state, so one rename replaces both."""
 
 import json
 import zipfile
@@ -25,7 +25,7 @@ class RunState:
     stopped: bool = False
     """Whether a callback has ended the run."""
     best: dict[str, Any] = field(default_factory=dict)
-    """Of the kept model: its `steps` and `epoch` and, where it was scored, `miou`, `class_iou` and `frames`."""
+    """Of the best model: its `steps` and `epoch` and, where it was scored, `miou`, `class_iou` and `frames`."""
     seeds: list[list[int]] = field(default_factory=list)
 
 

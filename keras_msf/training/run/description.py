@@ -1,4 +1,4 @@
-"""`run.json`: what a run was started with, and the check that a later start is the same."""
+"""`run.json`: what a run was started with, what each start ran on, and the check that a `fit` resumes the same way."""
 
 import json
 import platform
@@ -16,12 +16,13 @@ from keras_msf.core.runs import FORMAT_VERSION
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.data.records import holds
 from keras_msf.data.records.store import Records
+from keras_msf.training.precision import gpu_capability
 from keras_msf.training.schedule import BudgetSchedule
 
 
 def _settings_of(part: Any) -> dict[str, Any]:
     config = part.get_config() if hasattr(part, "get_config") else {}
-    kept = {key: value for key, value in config.items() if key not in ("name", "trained_on")}
+    kept = {key: value for key, value in config.items() if key not in ("name", "trained_on", "model")}
     return {"class": getattr(part, "__name__", type(part).__name__), **kept}
 
 
@@ -35,10 +36,12 @@ def recipe_of_fit(
     """Return what decides a `fit` that has no recipe."""
     optimizer = _settings_of(getattr(model.optimizer, "inner_optimizer", model.optimizer))
     if schedule:
-        del optimizer["learning_rate"]
+        optimizer.pop("learning_rate", None)
     elif earlier and int(model.optimizer.iterations):
         # Callbacks may have changed the rate since this optimiser started.
         optimizer["learning_rate"] = earlier["recipe"].get("optimizer learning_rate")
+    # A MultiOptimizer's groups hold their current rates, and a wrapped model's layers have generated names.
+    optimizer.pop("optimizer_map", None)
     parts = {
         "network": _settings_of(model) | {"trainable weights": len(model.trainable_weights)},
         "optimizer": optimizer,
@@ -50,20 +53,28 @@ def recipe_of_fit(
     return {f"{part} {key}": value for part, settings in parts.items() for key, value in settings.items()}
 
 
-def describe(recipe: dict[str, Any], records: Records, seed: int, precision: str, devices: int) -> dict[str, Any]:
+def describe(
+    recipe: dict[str, Any], records: Records, seed: int, earlier: dict[str, Any] | None = None, **ran: Any
+) -> dict[str, Any]:
+    """`ran` is what this start really uses. `starts` keeps that for each start, and the top level for the latest."""
     backend = keras.config.backend()
     versions = {name: sys.modules[name].__version__ for name in ("keras", backend, "numpy")}
+    ran |= {
+        "hardware": "cpu" if gpu_capability() is None else "gpu",
+        "backend": backend,
+        "versions": {"keras_msf": keras_msf.__version__, "python": platform.python_version(), **versions},
+    }
+    # A run of 0.4.0 describes only its latest start.
+    before = earlier.get("starts", [{key: earlier[key] for key in ran if key in earlier}]) if earlier else []
     return {
         "format_version": FORMAT_VERSION,
         "recipe": json.loads(json.dumps(recipe, default=str)),
         "seed": seed,
         "records": str(records.folder.resolve()),
         "records_fingerprint": records.manifest.fingerprint,
-        "versions": {"keras_msf": keras_msf.__version__, "python": platform.python_version(), **versions},
-        "backend": backend,
-        "precision": precision,
-        "devices": devices,
-        "started": time.time(),
+        **ran,
+        "starts": [*before, ran],
+        "started": (earlier or {}).get("started", time.time()),
         "finished": False,
     }
 
@@ -77,18 +88,11 @@ def write(run: Path, description: dict[str, Any], records: Records) -> None:
         records.hold_for(run)
 
 
-def check_same(run: Path, earlier: dict[str, Any], recipe: dict[str, Any], records: Records) -> None:
-    started, wanted = earlier["recipe"], json.loads(json.dumps(recipe, default=str))
-    if ("model" in started) != ("model" in wanted):
-        changes = ["msf train" if "model" in started else "model.fit"]
-    else:
-        changes = [
-            f"{key} {started.get(key)}, not {value}" for key, value in wanted.items() if started.get(key) != value
-        ]
-    if earlier["records_fingerprint"] != records.manifest.fingerprint:
-        raise InputError(
-            f"{run} was started with other records. To go on from its model with these, start a new run in a new "
-            f"folder, with --init {run} or msf.load_model."
-        )
-    if changes:
+def check_same_fit(run: Path, earlier: dict[str, Any], recipe: dict[str, Any]) -> None:
+    stored, wanted = earlier["recipe"], json.loads(json.dumps(recipe, default=str))
+    if "model" in stored:
+        raise InputError(f"{run} was started with msf train. Resume it that way, or choose a new folder.")
+    if changes := [
+        f"{key} {stored[key]}, not {value}" for key, value in wanted.items() if stored.get(key, value) != value
+    ]:
         raise InputError(f"{run} was started with {'; '.join(changes)}. Start it the same way, or choose a new folder.")

@@ -1,4 +1,4 @@
-"""Writing a run directory, in an order that leaves it fit to resume wherever the process is killed."""
+"""Writing a run directory, in an order that lets it resume wherever the process is killed."""
 
 import math
 import time
@@ -11,13 +11,12 @@ import numpy as np
 from keras_msf.core import runs, storage
 from keras_msf.data.records.store import Records
 from keras_msf.models import SegmentationNetwork
-from keras_msf.training.run import charts as run_charts
-from keras_msf.training.run import checkpoint
+from keras_msf.training.run import charts, checkpoint
 from keras_msf.training.run import description as run_description
 from keras_msf.training.run.checkpoint import RunState
 
 _SAMPLE_FRAMES = 4
-_MAX_SHARE_FOR_SAMPLES = 0.02
+_MAX_TIME_FRACTION_FOR_SAMPLES = 0.02
 
 
 class RunFolder:
@@ -25,14 +24,14 @@ class RunFolder:
 
     def __init__(self, path: Path, records: Records, model: SegmentationNetwork, description: dict[str, Any]) -> None:
         self._path, self._records, self._model, self._description = path, records, model, description
-        # The best model is saved from an uncompiled float32 twin, without the optimiser's three copies.
-        self._twin = model.clone()
+        # The best model is saved from an uncompiled float32 clone, without the optimiser's three copies.
+        self._clone = model.clone()
         self._samples_due = -math.inf
         with self._writing():
             run_description.write(path, description, records)
 
     def _writing(self) -> AbstractContextManager[None]:
-        return storage.writing(self._path, "start it the same way to resume from its last checkpoint")
+        return storage.writing(self._path, "start it again to resume from its last checkpoint")
 
     def has_finite_weights(self) -> bool:
         return all(np.isfinite(weight.numpy()).all() for weight in self._model.weights)
@@ -47,26 +46,26 @@ class RunFolder:
         return not best.exists() or best.stat().st_mtime_ns < latest.stat().st_mtime_ns
 
     def save_best(self) -> None:
-        self._twin.set_weights(self._model.get_weights())
+        self._clone.set_weights(self._model.get_weights())
         with self._writing(), storage.replacing(self._path / runs.MODEL, durable=True) as temporary:
-            self._twin.save(temporary)
+            self._clone.save(temporary)
         if time.monotonic() > self._samples_due:
             self._draw_samples()
 
     def save_history(self, state: RunState) -> None:
         with self._writing():
-            run_charts.write_history(self._path, state.history, self._description["started"])
+            charts.write_history(self._path, state.history, self._description["started"])
 
     def _draw_samples(self) -> None:
         started = time.monotonic()
         with self._writing():
-            run_charts.draw_samples(self._path / runs.SAMPLES, self._twin, self._records.frames("val", _SAMPLE_FRAMES))
-        self._samples_due = started + (time.monotonic() - started) / _MAX_SHARE_FOR_SAMPLES
+            charts.draw_samples(self._path / runs.SAMPLES, self._clone, self._records.frames("val", _SAMPLE_FRAMES))
+        self._samples_due = started + (time.monotonic() - started) / _MAX_TIME_FRACTION_FOR_SAMPLES
 
     def finish(self, state: RunState) -> None:
         best, samples = self._path / runs.MODEL, self._path / runs.SAMPLES
         if best.exists() and not (samples.exists() and samples.stat().st_mtime_ns >= best.stat().st_mtime_ns):
-            self._twin.load_weights(best)
+            self._clone.load_weights(best)
             self._draw_samples()
         with self._writing():
             run_description.write(self._path, self._description | {"finished": True, "best": state.best}, self._records)

@@ -1,4 +1,4 @@
-"""Holding back Ctrl-C and SIGTERM until the work is saved."""
+"""Deferring Ctrl-C and SIGTERM until the work is saved."""
 
 import signal
 import threading
@@ -11,19 +11,19 @@ from keras_msf.core.logs import logger
 
 class Interrupts:
     def __init__(self) -> None:
-        self.holding = False
-        self.wanted = False
+        self.deferring = False
+        self.requested = False
 
-    def _note(self, *_: Any) -> None:
-        if self.wanted or not self.holding:
+    def _handle(self, *_: Any) -> None:
+        if self.requested or not self.deferring:
             raise KeyboardInterrupt
-        self.wanted = True
-        logger.info("Saving after this step or validation. Press Ctrl-C again to stop without saving.")
+        self.requested = True
+        logger.warning("Saving after this step or validation. Press Ctrl-C again to stop without saving.")
 
     @contextmanager
     def installed(self) -> Iterator[None]:
         numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        earlier = {number: signal.signal(number, self._note) for number in numbers}
+        earlier = {number: signal.signal(number, self._handle) for number in numbers}
         try:
             yield
         finally:

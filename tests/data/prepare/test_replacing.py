@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 import keras_msf as msf
-from keras_msf import models
 from keras_msf.training import trainer
 from tests.support import cli, history, photo, save, write
-from tests.tiny import RECIPE, Tiny, at_step
+from tests.tiny import RECIPE, at_step
 
 
 def change_photos(rooms, count=12):
@@ -73,7 +72,6 @@ def test_a_run_continues_and_resumes_with_the_frames_that_it_started_with(rooms,
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setitem(models.NETWORKS, "tiny", Tiny)
     trainer.train(small_records, tmp_path / "whole", RECIPE)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
         steps = at_step(2, prepare_again), at_step(6, interrupt)

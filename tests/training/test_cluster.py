@@ -9,11 +9,9 @@ import numpy as np
 import pytest
 
 import keras_msf as msf
-from keras_msf import models
-from keras_msf.training import distribution as cluster
-from keras_msf.training import trainer
+from keras_msf.training import cluster, trainer
 from tests.support import history, python
-from tests.tiny import RECIPE, Tiny
+from tests.tiny import RECIPE
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +24,7 @@ def records(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def on_one_device(records):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(models.NETWORKS, "tiny", Tiny)
-        trainer.train(records, records.folder.parent / "one", replace(RECIPE, options={"dropout": 0}))
+    trainer.train(records, records.folder.parent / "one", replace(RECIPE, options={"dropout": 0}))
     return records.folder.parent / "one"
 
 
@@ -54,6 +50,7 @@ def two_workers(*arguments, second=()):
         return list(pool.map(work, range(2)))
 
 
+@pytest.mark.slow
 def test_two_devices_in_float16_train_as_one_does(records, on_one_device, tmp_path):
     done = python("-m", "tests.tiny", records.folder, tmp_path, "--devices", 2, "--precision", "mixed_float16")
     assert done.returncode == 0, done.stderr
@@ -61,6 +58,7 @@ def test_two_devices_in_float16_train_as_one_does(records, on_one_device, tmp_pa
     assert_alike(tmp_path, on_one_device)
 
 
+@pytest.mark.slow
 def test_two_workers_resume_after_one_is_killed(records, on_one_device, tmp_path):
     command = ("-m", "tests.tiny", records.folder, tmp_path)
     chief, killed = two_workers(*command, second=("--kill-at", 9))
@@ -72,7 +70,6 @@ def test_two_workers_resume_after_one_is_killed(records, on_one_device, tmp_path
 
 PLAIN_FIT = """
 import sys, keras, numpy as np, tensorflow as tf, keras_msf as msf
-from keras_msf.training.distribution import Cluster
 from tests.tiny import Tiny
 
 strategy, data = tf.distribute.MultiWorkerMirroredStrategy(), msf.Records(sys.argv[1])
@@ -81,13 +78,13 @@ with strategy.scope():
     optimizer = keras.optimizers.LossScaleOptimizer(msf.Ranger(0.01))
     model.compile(optimizer, msf.SegmentationLoss(), metrics=[msf.MeanIoU(data.classes)])
 logs = model.fit(data.dataset("train", seed=0), validation_data=data.dataset("val"), epochs=2, verbose=0).history
-Cluster(strategy).agree_on_overflow(optimizer)
 gradient = np.float32([np.inf if strategy.cluster_resolver.task_id else 1])
 finite = tf.function(lambda: strategy.run(lambda: optimizer.check_finite([gradient])))()
 print(logs["loss"], logs["val_miou"], sum(weights.sum() for weights in model.get_weights()), bool(finite))
 """
 
 
+@pytest.mark.slow
 def test_plain_fit_works_across_workers_who_agree_on_an_overflow(records):
     first, second = two_workers("-c", PLAIN_FIT, records.folder)
     assert first.returncode == 0, first.stderr

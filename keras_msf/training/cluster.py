@@ -1,4 +1,4 @@
-"""Training on several devices or machines, through TensorFlow's strategies. Without one, all of it is trivial."""
+"""Training on several devices or machines, through TensorFlow's strategies."""
 
 import itertools
 import json
@@ -24,7 +24,7 @@ def _workers_in_tf_config() -> int:
 
 
 def make_strategy(devices: int) -> Any:
-    """Return the strategy for TF_CONFIG's workers or for this many devices, or None for one. Call it first of all."""
+    """Return the strategy for TF_CONFIG's workers or for this many devices, or None. TensorFlow must be unused."""
     workers = _workers_in_tf_config()
     if devices == 1 and workers < 2:
         return None
@@ -34,14 +34,14 @@ def make_strategy(devices: int) -> Any:
 
     if workers > 1:
         if devices > 1:
-            raise InputError("With TF_CONFIG, each worker uses every GPU that it sees. Leave out --devices.")
+            raise InputError("With TF_CONFIG, each worker uses every GPU that it sees. Leave out `devices=`.")
         try:
             return tf.distribute.MultiWorkerMirroredStrategy()
         except (ValueError, KeyError, tf.errors.OpError) as error:
             raise InputError(f"The workers in TF_CONFIG could not be joined: {str(error)[:300]}") from error
     gpus = len(tf.config.get_visible_devices("GPU"))
     if 0 < gpus < devices:
-        raise InputError(f"--devices is {devices}, but there are {gpus} GPUs.")
+        raise InputError(f"`devices={devices}` needs as many GPUs, and there are {gpus}.")
     if not gpus:
         parts = [tf.config.LogicalDeviceConfiguration()] * devices
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
@@ -52,7 +52,7 @@ class Cluster:
     def __init__(self, strategy: Any = None) -> None:
         self.strategy = strategy
         self.replicas: int = strategy.num_replicas_in_sync if strategy else 1
-        self.has_peers = bool(strategy) and self.replicas > len(strategy.extended.worker_devices)
+        self.has_other_workers = bool(strategy) and self.replicas > len(strategy.extended.worker_devices)
         self.is_chief: bool = not strategy or strategy.extended.should_checkpoint
         """Whether this process is the one that writes."""
 
@@ -61,7 +61,7 @@ class Cluster:
 
     def mean(self, values: Sequence[float]) -> list[float]:
         """Average over the workers. Every one of them must call this at the same point."""
-        if not self.has_peers:
+        if not self.has_other_workers:
             return list(values)
         import tensorflow as tf
 
@@ -69,7 +69,7 @@ class Cluster:
         return self.strategy.reduce("MEAN", own, axis=None).numpy().tolist()
 
     def feed(self, batches: Batches, start: int | None = None) -> Any:
-        """Return what `fit` takes: one epoch or, from step `start`, them all. Each worker reads its own share."""
+        """Return what `fit` takes: one epoch or, from step `start`, them all. Each worker reads its own shard."""
         if keras.config.backend() != "tensorflow":
             return batches if start is None else map_ahead(batches.at, itertools.count(start), threads=1, ahead=2)
         if self.replicas == 1:
@@ -79,20 +79,8 @@ class Cluster:
                 f"A batch of {batches.batch_size} does not divide among {self.replicas} devices. Change it."
             )
 
-        def share(context: Any) -> Any:
+        def shard(context: Any) -> Any:
             own = batches.shard(context.input_pipeline_id, context.num_input_pipelines)
             return own.as_tf_dataset(start, fill=True).rebatch(batches.batch_size // self.replicas, drop_remainder=True)
 
-        return self.strategy.distribute_datasets_from_function(share)
-
-    def agree_on_overflow(self, optimizer: keras.optimizers.Optimizer) -> None:
-        """Make loss scaling skip a step on every device if it overflowed on any. Keras asks only the first."""
-        if self.replicas == 1 or not isinstance(optimizer, keras.optimizers.LossScaleOptimizer):
-            return
-        import tensorflow as tf
-
-        def check_finite(gradients: Any) -> Any:
-            overflowed = tf.cast(~type(optimizer).check_finite(optimizer, gradients), tf.float32)
-            return tf.distribute.get_replica_context().all_reduce("SUM", overflowed) == 0
-
-        optimizer.check_finite = check_finite
+        return self.strategy.distribute_datasets_from_function(shard)

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import keras_msf as msf
 from tests.support import random_frames
-from tests.tiny import Tiny
+from tests.tiny import Tiny, TinyRGBD
 
 FRAMES = random_frames(2, 42, 56)
 LABELS = np.zeros((2, 42, 56), "uint8")
@@ -16,12 +16,15 @@ NONSENSE = [
     (FRAMES | {"depth": FRAMES["depth"] * np.float32([[[0]], [[1000]]])}, "must be in metres"),
     (FRAMES | {"depth": -FRAMES["depth"]}, "negative"),
     ({"rgb": FRAMES["rgb"], "dpeth": FRAMES["depth"]}, "dpeth"),
+    (FRAMES["rgb"] / np.float32(255), "rgb must be uint8"),
+    (FRAMES["rgb"][..., :1], r"rgb must be \[B, H, W, 3\]"),
+    (FRAMES | {"depth": FRAMES["depth"][..., None].repeat(3, -1)}, r"depth must be \[B, H, W\] or"),
 ]
 
 
 @pytest.fixture
-def model(tiny_encoder):
-    model = msf.MSFNetFast(3, (56, 42))
+def model():
+    model = TinyRGBD(3)
     model.compile("adam", msf.SegmentationLoss())
     return model
 
@@ -31,7 +34,7 @@ def test_nonsense_is_refused_however_a_network_is_called(model):
         dataset = tf.data.Dataset.from_tensors((frames, LABELS))
         for call, arguments in (
             (model, [frames]),
-            (model, [{name: tf.constant(plane) for name, plane in frames.items()}]),
+            (model, [keras.tree.map_structure(tf.constant, frames)]),
             (model.predict, [frames]),
             (model.train_on_batch, [frames, LABELS]),
             (model.predict_on_batch, [frames]),
@@ -60,3 +63,18 @@ def test_classes_without_an_order_or_with_values_are_refused(model, classes):
 def test_the_checks_are_silent_in_a_users_own_graph(model, caplog):
     logits = tf.function(lambda frames: model(frames))(FRAMES | {"rgb": FRAMES["rgb"].astype("float32")})
     assert (logits.shape, "AutoGraph" in caplog.text) == ((2, 42, 56, 3), False)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (LABELS[:, :20], r"of shape \(2, 42, 56\)"),
+        (np.eye(3)[LABELS], "not one-hot"),
+        (None, "got NoneType"),
+        (LABELS + 3, "must be 0 to 2, or 255 for void; got 3"),
+        ({"mask": LABELS}, "got the keys"),
+    ],
+)
+def test_wrong_labels_are_named(model, labels, message):
+    with pytest.raises(msf.InputError, match=message):
+        model.fit(FRAMES, labels)
