@@ -32,3 +32,4 @@ from .training.run.callback import Run as Run
 from .training.schedule import BudgetSchedule as BudgetSchedule
 
 __version__: str
+__all__: list[str]

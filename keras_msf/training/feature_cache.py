@@ -137,7 +137,7 @@ def _view(model: SegmentationNetwork, frames: Batches) -> Iterator[Pair]:
 def _write_views(
     model: SegmentationNetwork, encoder: FrozenEncoder, views: dict[Path, tuple[Batches, bool]], deadline: float
 ) -> None:
-    """Write each file from its frames, mirrored or not. Start no optional view that would end after the deadline."""
+    """Write each file from its frames, mirrored or not. Skip optional views that would miss the deadline."""
     functions = {split: make_encoder(model, split == "val") for split in sorted({b.split for b, _ in views.values()})}
     total, workers = sum(len(frames) for frames, _ in views.values()), min(cores(), _MAX_WORKERS)
     with ThreadPoolExecutor(workers) as pool, progress.bar("Caching features", total, unit="frame") as bar:
