@@ -67,7 +67,9 @@ def run_demo(out: Path, epochs: int) -> Outcome:
     on_device = Segmenter(export / INT8_FILE)
     stream = find_images(str(rooms / "rgb"), Request(on_device.info.depth, depth=str(rooms / "depth"), depth_unit="mm"))
     predict(
-        on_device, replace(stream, frames=list(stream.frames)[-_ROOMS_SHOWN:], length=_ROOMS_SHOWN), out / "predictions"
+        lambda: on_device,
+        replace(stream, frames=list(stream.frames)[-_ROOMS_SHOWN:], length=_ROOMS_SHOWN),
+        out / "predictions",
     )
     with Server(export, port=0) as server:
         served = Segmenter(server.url)

@@ -19,7 +19,7 @@ AnyModel = Annotated[
 ]
 RecordsFolder = Annotated[Path, typer.Argument(metavar="RECORDS", help="A folder made by msf prepare.")]
 DepthUnit = Annotated[str | None, typer.Option(help=f"The unit of depth: {UNITS_IN_WORDS}.")]
-Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads. By default, one a core.")]
+Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads. By default, one for each core.")]
 Delegate = Annotated[str | None, typer.Option(metavar="LIBRARY", help="A LiteRT delegate, for a .tflite file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from keras_msf.cli.arguments import AnyModel, AsJson, Delegate, Threads, parse_size
-from keras_msf.cli.quiet import start_for
+from keras_msf.cli.loading import load_segmenter
 
 
 def bench(
@@ -19,13 +19,11 @@ def bench(
     delegate: Delegate = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure latency, frame in to labels out, and this process's peak memory."""
+    """Measure the latency from frame to labels, and this process's peak memory."""
     from keras_msf.evaluation import bench as timing
-    from keras_msf.runtime.segmenter import Segmenter
 
     size = parse_size(frame_size)
-    start_for(model)
-    report = timing.bench(Segmenter(model, threads=threads, delegate=delegate), size, runs)
+    report = timing.bench(load_segmenter(model, threads, delegate), size, runs)
     line = (
         "{frame_size[width]}x{frame_size[height]}: p50 {p50_ms:.1f} ms, p95 {p95_ms:.1f} ms, {fps:.1f} frames a second"
     )

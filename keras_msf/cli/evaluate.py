@@ -7,9 +7,10 @@ from typing import Annotated
 from typer import Option
 
 from keras_msf.cli.arguments import AnyModel, AsJson, RecordsFolder, Threads, parse_scales
-from keras_msf.cli.quiet import start_for
+from keras_msf.cli.loading import load_segmenter
 from keras_msf.cli.tables import print_table
 from keras_msf.core.logs import logger
+from keras_msf.runtime import backends
 
 _MEANS = {
     "miou": "mIoU",
@@ -35,15 +36,14 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score a model at the labels' own resolution."""
-    factors = parse_scales(scales)
-
-    start_for(model)
     from keras_msf.data.records.store import Records
     from keras_msf.evaluation import scores as evaluation
-    from keras_msf.runtime.segmenter import Segmenter
 
-    data = Records(records)
-    scores = evaluation.evaluate(Segmenter(model, threads=threads), data, split, flip, factors, report, include_trained)
+    factors, data = parse_scales(scales), Records(records)
+    evaluation.check_inputs(data, split, backends.describe(model), report)
+    if flip or factors != [1]:
+        backends.check_averaging(backends.is_keras_model(model), factors)
+    scores = evaluation.evaluate(load_segmenter(model, threads), data, split, flip, factors, report, include_trained)
     if report:
         logger.info(f"Wrote {report}")
     if as_json:
@@ -52,6 +52,6 @@ def evaluate(
     print_table(scores, "class")
     print_table(scores, "category")
     means = (f"{name} {scores[key]:.2%}" for key, name in _MEANS.items() if scores.get(key) is not None)
-    note = "of which it trained on" if include_trained else "more are left out: it trained on them"
+    note = "of them are training frames" if include_trained else "more are left out: it trained on them"
     trained = f" ({scores['trained_frames']} {note})" if scores["trained_frames"] else ""
     print(f"{scores['split']}, {scores['frames']} frames{trained}: {', '.join(means)}")

@@ -23,12 +23,20 @@ def export(
     max_int8_loss: Annotated[float, Option(min=0, help="The most mIoU points that int8 may lose.")] = 2.0,
 ) -> None:
     """Write a SavedModel and float and int8 TFLite files, each checked against the Keras model."""
+    from keras_msf.core import catalog
+    from keras_msf.data.records.store import Records
+    from keras_msf.export import directory, frames
+
     camera, working_size = parse_size(frame_size), parse_size(size)
+    directory.check_folder(out)
+    info = catalog.describe(model)
+    if records:
+        frames.check_records(Records(records), info)
 
     start_tensorflow()
     from keras_msf.export.exporter import export_model
 
-    # A supervisor's stop then removes the unfinished files, as Ctrl-C does.
+    # SIGTERM then removes the unfinished files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     report = export_model(model, out, records, camera, max_int8_loss, working_size)
     for path, check in report["files"].items():

@@ -1,17 +1,29 @@
 """`msf predict`."""
 
 import signal
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from keras_msf import sources as streams
+from keras_msf import sources
 from keras_msf.cli import status
 from keras_msf.cli.arguments import AnyModel, Delegate, DepthUnit, Threads
-from keras_msf.cli.quiet import silence_opencv, start_for
+from keras_msf.cli.loading import load_segmenter
+from keras_msf.cli.quiet import silence_opencv
 from keras_msf.core.text import printable
-from keras_msf.sources.stream import Request
+from keras_msf.runtime import backends, prediction
+from keras_msf.sources.stream import LazyFrame, Request
+
+
+def _ending_status_line(frames: Iterable[LazyFrame]) -> Iterator[LazyFrame]:
+    """A camera loop is up once its first frame, which is slow, has been labelled."""
+    for frame in frames:
+        yield frame
+        status.stop()
 
 
 def predict(
@@ -23,7 +35,7 @@ def predict(
             help="An image, a folder, a pattern such as 'run/*-color.png', a video, a camera's number, or a ROS bag.",
         ),
     ],
-    out: Annotated[Path, Option(help="Gets labels/ and overlays/.")],
+    out: Annotated[Path, Option(help="The folder for labels/ and overlays/.")],
     depth: Annotated[
         str | None, Option(metavar="PATH", help="A depth image, or a folder or pattern with the same names.")
     ] = None,
@@ -35,22 +47,18 @@ def predict(
     depth_topic: Annotated[str | None, Option(help="A bag's depth topic, where it has several, or none.")] = None,
     max_gap_ms: Annotated[float, Option(min=0, help="How far apart in time colour and depth may be.")] = 50.0,
     assume_registered: Annotated[
-        bool, Option("--assume-registered", help="Use a bag's depth though its camera_info or frame differs.")
+        bool, Option("--assume-registered", help="Use a bag's depth even if its camera_info or frame differs.")
     ] = False,
     threads: Threads = None,
     delegate: Delegate = None,
 ) -> None:
     """Label images, video, a camera or a ROS bag, and draw the labels over them."""
-    from keras_msf.runtime import prediction
-    from keras_msf.runtime.segmenter import Segmenter
-
-    # Before the model, which is slow to load.
-    streams.kind_of(source)
+    sources.kind_of(source)
     silence_opencv()
-    start_for(model)
-    segmenter = Segmenter(model, threads=threads, delegate=delegate)
+    load = cache(lambda: load_segmenter(model, threads, delegate))
+    info = backends.describe(model) or load().info
     request = Request(
-        segmenter.info.depth,
+        info.depth,
         depth=depth,
         depth_unit=depth_unit,
         rgb_topic=rgb_topic,
@@ -58,10 +66,10 @@ def predict(
         max_gap_ms=max_gap_ms,
         assume_registered=assume_registered,
     )
-    # A supervisor's stop must finish the video, as Ctrl-C does.
+    # SIGTERM must finish the video, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with streams.open_stream(source, request) as stream:
+    with sources.open_stream(source, request) as stream:
         if stream.endless:
-            status.stop()
-        written = prediction.predict(segmenter, stream, out, confidence, video, max_frames)
+            stream = replace(stream, frames=_ending_status_line(stream.frames))
+        written = prediction.predict(load, stream, out, confidence, video, max_frames)
     print(printable(f"Wrote {' and '.join(map(str, written))}"))

@@ -6,7 +6,6 @@ import cv2
 
 from keras_msf.cli import status
 from keras_msf.core.threads import limited_cores
-from keras_msf.runtime.backends import needs_tensorflow
 
 
 def silence_opencv() -> None:
@@ -40,9 +39,3 @@ def start_tensorflow() -> None:
         os.close(standard_error)
         status.announce()
     tf.get_logger().setLevel("ERROR")
-
-
-def start_for(model: str) -> None:
-    """Start TensorFlow only for a model that needs it. A robot has none."""
-    if needs_tensorflow(model):
-        start_tensorflow()

@@ -17,14 +17,16 @@ def serve(
     name: Annotated[str, Option(help="The model's name in requests.")] = "msf",
     host: Annotated[str, Option(help="The address to listen on. There is no authentication.")] = "127.0.0.1",
 ) -> None:
-    """Serve the newest SavedModel version over TF Serving's gRPC API, and take up newer ones."""
-    start_tensorflow()
+    """Serve the newest SavedModel version over TF Serving's gRPC API, and switch to newer ones."""
     from keras_msf.serving.server import Server
 
+    server = Server(folder, port, name, host)
+    start_tensorflow()
+    status.announce("Loading the model")
     allocator.keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # Nothing is printed on the way out: a supervisor may have closed the pipe once it had the address.
-    with suppress(KeyboardInterrupt), Server(folder, port, name, host) as server:
+    with suppress(KeyboardInterrupt), server:
         status.stop()
         print(f"Serving version {server.version} at {server.url}", flush=True)
         server.wait()

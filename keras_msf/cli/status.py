@@ -1,7 +1,7 @@
 """A status line for when a command has written nothing for a moment.
 
 A small process draws it (`status_process.py`). A thread could not, because TensorFlow holds the GIL for seconds at a
-time while it loads its libraries and converts a model.
+time while it converts a model to TFLite.
 """
 
 import os

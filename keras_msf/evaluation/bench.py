@@ -1,4 +1,4 @@
-"""Latency and memory, frame in to labels out."""
+"""Latency from frame to labels, and peak memory."""
 
 import sys
 import time
@@ -13,24 +13,24 @@ from keras_msf.data.rooms import render_room
 from keras_msf.runtime.segmenter import Segmenter
 
 _WARM_UP_CALLS = 3
-_CAMERA = Size(640, 480)
+_DEFAULT_SIZE = Size(640, 480)
 
 
 def milliseconds(calls: Sequence[Callable[[], object]], runs: int) -> list[list[float]]:
-    """Time each call `runs` times, after a few that compile. They take turns, so a slow spell falls on all alike."""
+    """Time each call `runs` times, after a warm-up. The calls alternate, so that other load affects all alike."""
     times: list[list[float]] = [[] for _ in calls]
     for _ in range(_WARM_UP_CALLS + runs):
-        for call, own in zip(calls, times, strict=True):
+        for call, call_times in zip(calls, times, strict=True):
             started = time.perf_counter()
             call()
-            own.append(1000 * (time.perf_counter() - started))
-    return [own[_WARM_UP_CALLS:] for own in times]
+            call_times.append(1000 * (time.perf_counter() - started))
+    return [call_times[_WARM_UP_CALLS:] for call_times in times]
 
 
 def peak_megabytes() -> float | None:
     """Return the most memory that this process has held, Python and its libraries included, on Linux or macOS."""
     if sys.platform == "linux":
-        # Here getrusage would count the memory of the process that started this one.
+        # On Linux, getrusage includes the parent process's peak.
         return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
     if sys.platform == "darwin":
         import resource
@@ -41,7 +41,7 @@ def peak_megabytes() -> float | None:
 
 def bench(segmenter: Segmenter, frame_size: Size | None = None, runs: int = 100) -> Mapping[str, Any]:
     """Time one rendered frame. Its size is by default a `.tflite` file's own, or else 640x480."""
-    size = frame_size or segmenter.frame_size or _CAMERA
+    size = frame_size or segmenter.frame_size or _DEFAULT_SIZE
     frame = render_room(0, Size(160, 120)).resized(size)
     depth = frame.depth if segmenter.info.uses_depth else None
     (times,) = milliseconds([lambda: segmenter(frame.rgb, depth)], runs)

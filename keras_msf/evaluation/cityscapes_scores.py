@@ -1,4 +1,4 @@
-"""The Cityscapes benchmark's further scores: IoU by category, and iIoU, in which every instance weighs alike."""
+"""The Cityscapes benchmark's extra scores: IoU by category, and iIoU, which weights all instances equally."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _HAS_INSTANCES = np.array([label.instance_pixels is not None for label in LABELS
 
 
 def _iiou(weighted: Array, counts: Array, has_instances: Array) -> Array:
-    """Hits and misses are weighted. False alarms belong to no instance, and so are not."""
+    """True positives and false negatives are weighted. False positives belong to no instance, so are not."""
     union = weighted.sum(1) + counts.sum(0) - counts.diagonal()
     return np.divide(weighted.diagonal(), union, out=np.full(len(union), np.nan), where=has_instances & (union > 0))
 
@@ -33,9 +33,9 @@ class CityscapesScores:
         if instances is None:
             self._has_instances = False
             return
-        within = instances > INSTANCES_PER_LABEL
-        ids, rows = np.unique(instances[within], return_inverse=True)
-        counts = np.bincount(rows * len(LABELS) + predicted[within], minlength=len(ids) * len(LABELS))
+        in_instance = instances > INSTANCES_PER_LABEL
+        ids, rows = np.unique(instances[in_instance], return_inverse=True)
+        counts = np.bincount(rows * len(LABELS) + predicted[in_instance], minlength=len(ids) * len(LABELS))
         for instance_id, pixels in zip(ids.tolist(), counts.reshape(-1, len(LABELS)), strict=True):
             if (class_id := _CLASS_OF.get(instance_id // INSTANCES_PER_LABEL)) is not None:
                 self._weighted[class_id] += pixels / pixels.sum() * LABELS[class_id].instance_pixels

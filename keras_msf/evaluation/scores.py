@@ -8,12 +8,24 @@ from typing import Any
 from keras_msf.core import progress
 from keras_msf.core.errors import InputError
 from keras_msf.core.logs import logger
+from keras_msf.core.model_info import ModelInfo
 from keras_msf.core.scores import Confusion, named_scores
 from keras_msf.data import cityscapes_labels
 from keras_msf.data.records.store import Records
 from keras_msf.evaluation.cityscapes_scores import CityscapesScores
 from keras_msf.reports.evaluation import EvaluationReport
+from keras_msf.reports.page import check_writable
 from keras_msf.runtime.segmenter import Segmenter
+
+
+def check_inputs(records: Records, split: str | None, info: ModelInfo | None, report: Path | None) -> None:
+    """Make the checks that need no loaded model."""
+    if info:
+        records.check_fits(info)
+    if split:
+        records.check_split(split)
+    if report:
+        check_writable(report)
 
 
 def evaluate(
@@ -25,22 +37,37 @@ def evaluate(
     report: str | os.PathLike[str] | None = None,
     include_trained: bool = False,
 ) -> dict[str, Any]:
-    """Return scores as fractions. The split is by default test, or val where there is none.
+    """Score a model on one split, at the labels' own resolution.
 
-    `flip` and `scales`, which multiply the working size, average a Keras model's probabilities over those views.
-    `report` is an HTML file to write. Frames that the model trained on are left out, unless `include_trained`.
+    Args:
+        segmenter: Any form of the model.
+        records: Records with the model's classes.
+        split: "train", "val" or "test". By default test, or val if there is no test.
+        flip: Whether to average a Keras model's probabilities with those of the mirrored frame.
+        scales: Multiples of the working size over which to average a Keras model's probabilities.
+        report: An HTML file to write, with the confusion matrix and the worst frames.
+        include_trained: Whether to also score frames that the model was trained on. By default they are left out.
+
+    Returns:
+        `miou`, `pixel_accuracy` and `mean_accuracy` as fractions; `class_iou` and `class_accuracy` by class name,
+        with None for an absent class; the counts `frames` and `trained_frames`; and the settings used. Cityscapes'
+        classes also get that benchmark's category scores and iIoU.
+
+    Example:
+        >>> scores = msf.evaluate(msf.Segmenter(model), records)
+        >>> scores["split"], list(scores["class_iou"])[:2]
+        ('test', ['wall', 'floor'])
     """
+    check_inputs(records, split, segmenter.info, Path(report) if report else None)
     split = split or next(name for name in ("test", "val", "train") if name in records.splits)
-    records.check_fits(segmenter.info)
-    records.check_split(split)
     if not len(trained_on := segmenter.trained_on()):
-        logger.info("This model does not list its training frames, so none can be left out of the score.")
+        logger.warning("This model does not list its training frames, so none can be left out of the score.")
     unseen = (records.unseen if include_trained else records.scorable)(split, trained_on)
     scored = range(records.splits[split]) if include_trained else unseen
     if not scored:
         raise InputError(
-            f"The model has trained on every {split} frame, so no score would be true.",
-            "Choose another split or other records. To see how it fits its own frames, give --include-trained.",
+            f"The model has trained on every {split} frame, so a score would be too high.",
+            "Choose another split or other records. To see how it fits its own frames, give `include_trained=True`.",
         )
     page = EvaluationReport(Path(report), records, segmenter.info) if report else None
     if flip or list(scales) != [1]:

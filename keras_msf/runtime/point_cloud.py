@@ -1,4 +1,4 @@
-"""Labels in space: a point cloud, and the nearest distance to each class."""
+"""A labelled point cloud, and the nearest distance to each class."""
 
 import json
 import math
@@ -15,21 +15,24 @@ from keras_msf.core.depth import DepthUnit, to_metres
 from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Array, Size
 from keras_msf.imaging import drawing
-from keras_msf.runtime.segmenter import Result
+from keras_msf.runtime.segmenter import Result, aligned_depth
 
-_PLY_FIELDS = {
-    "x": "float",
-    "y": "float",
-    "z": "float",
-    "red": "uchar",
-    "green": "uchar",
-    "blue": "uchar",
-    "label": "uchar",
-}
+_PLY_FIELDS = dict.fromkeys("xyz", "float") | dict.fromkeys(("red", "green", "blue", "label"), "uchar")
 
 
 class Intrinsics(NamedTuple):
-    """The colour camera's pinhole model in pixels, with the first pixel's centre at (0, 0), as in OpenCV and ROS."""
+    """The colour camera's pinhole model in pixels, with the first pixel's centre at (0, 0), as in OpenCV and ROS.
+
+    Args:
+        fx: The horizontal focal length.
+        fy: The vertical focal length.
+        cx: The principal point's column.
+        cy: The principal point's row.
+
+    Example:
+        >>> msf.Intrinsics(fx=615.0, fy=615.0, cx=319.5, cy=239.5)
+        Intrinsics(fx=615.0, fy=615.0, cx=319.5, cy=239.5)
+    """
 
     fx: float
     fy: float
@@ -39,7 +42,19 @@ class Intrinsics(NamedTuple):
 
 @dataclass(frozen=True)
 class PointCloud:
-    """A row for each pixel that has depth. `points` are metres: x right, y down, z ahead."""
+    """A labelled point for each pixel that has depth, as `point_cloud` returns it.
+
+    Attributes:
+        points: float32 [N, 3], in metres: x right, y down and z ahead, as in ROS's optical frame.
+        labels: Each point's class id, uint8 [N].
+        rgb: Each point's colour in the frame, uint8 [N, 3].
+        classes: The names and colours of the class ids.
+
+    Example:
+        >>> cloud = msf.point_cloud(msf.Segmenter(model)(rgb, depth), depth, (51.2, 51.2, 31.5, 23.5))
+        >>> metres_by_class = cloud.nearest(least_points=20)
+        >>> cloud.save_ply("scene.ply")
+    """
 
     points: Array
     labels: Array
@@ -47,20 +62,29 @@ class PointCloud:
     classes: Classes
 
     def nearest(self, least_points: int = 1) -> dict[str, float]:
-        """Return the straight-line metres within which each class has this many points, nearest first."""
+        """Measure the straight-line distance from the camera to each class.
+
+        Args:
+            least_points: How many of a class's points must lie within the distance. A higher count ignores specks of
+                noise, and also objects smaller than that.
+
+        Returns:
+            Metres by class name, nearest first. A class with fewer points is left out.
+        """
         if least_points < 1:
             raise InputError(f"least_points must be at least 1; got {least_points}.")
-        distances = np.linalg.norm(self.points, axis=1)
-        found = {
-            self.classes[class_id]: float(
-                np.partition(distances[self.labels == class_id], least_points - 1)[least_points - 1]
-            )
-            for class_id in np.flatnonzero(np.bincount(self.labels) >= least_points).tolist()
-        }
+        distances, rank, found = np.linalg.norm(self.points, axis=1), least_points - 1, {}
+        for class_id in np.flatnonzero(np.bincount(self.labels) >= least_points).tolist():
+            found[self.classes[class_id]] = float(np.partition(distances[self.labels == class_id], rank)[rank])
         return dict(sorted(found.items(), key=lambda item: item[1]))
 
     def save_ply(self, path: str | os.PathLike[str], class_colours: bool = True) -> None:
-        """Write binary PLY with each point's `label`, in the classes' colours or the photo's."""
+        """Write a binary PLY file with `x y z red green blue label`, and the class names as comments.
+
+        Args:
+            path: The file to write.
+            class_colours: Whether to colour the points by class. Otherwise they have the frame's colours.
+        """
         colours = drawing.colour_labels(self.labels, self.classes) if class_colours else self.rgb
         layout = [(name, "<f4" if kind == "float" else "u1") for name, kind in _PLY_FIELDS.items()]
         vertices = np.rec.fromarrays([*self.points.T, *colours.T, self.labels], dtype=layout)
@@ -79,16 +103,31 @@ class PointCloud:
 def point_cloud(
     result: Result, depth: Array, intrinsics: tuple[float, float, float, float], depth_unit: DepthUnit | None = None
 ) -> PointCloud:
-    """Place a result's pixels in space. `depth` is along the optical axis, and registered to the colour frame."""
-    depth, size = np.asarray(depth), Size.of(result.labels)
-    if depth.shape not in (size[::-1], (*size[::-1], 1)):
-        raise InputError(f"Depth has shape {depth.shape} and the labels {size}. Align depth to the colour image.")
+    """Turn a labelled frame and its depth into labelled 3-D points.
+
+    Args:
+        result: What a `Segmenter` returned for the frame.
+        depth: [H, W] or [H, W, 1] distances along the optical axis, aligned to the colour frame.
+        intrinsics: The colour camera's (fx, fy, cx, cy), at the frame's size. Lens distortion is ignored.
+        depth_unit: As for `Segmenter`.
+
+    Returns:
+        A `PointCloud`, with a point for each pixel that has depth.
+
+    Example:
+        >>> result = msf.Segmenter(model)(rgb, depth)
+        >>> cloud = msf.point_cloud(result, depth, msf.Intrinsics(51.2, 51.2, 31.5, 23.5))
+        >>> cloud.points.shape == (np.count_nonzero(depth), 3)
+        True
+    """
+    size = Size.of(result.labels)
+    depth = aligned_depth(depth, size)
     fx, fy, cx, cy = intrinsics
-    # A camera's centre is near the middle. Elsewhere, the numbers are of another resolution or in another order.
+    # The principal point is near the middle. If not, the numbers are for another resolution or in another order.
     centred = all(0.3 < (centre + 0.5) / side < 0.7 for centre, side in zip((cx, cy), size, strict=True))
     if not (0 < fx < math.inf and 0 < fy < math.inf and centred):
         raise InputError(f"{tuple(intrinsics)} cannot be fx, fy, cx and cy of a {size} frame. Give them for that size.")
-    metres = to_metres(depth.reshape(size[::-1]), depth_unit)
+    metres = to_metres(depth, depth_unit)
     rows, columns = np.nonzero(metres)
     z = metres[rows, columns]
     points = np.stack([(columns - cx) / fx * z, (rows - cy) / fy * z, z], -1).astype(np.float32)

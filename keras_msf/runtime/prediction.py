@@ -1,32 +1,56 @@
 """Labelling a stream of frames into a folder."""
 
-from contextlib import nullcontext, suppress
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from itertools import chain, islice
 from pathlib import Path
 
 from keras_msf.core import progress, storage
 from keras_msf.core.depth import MissingUnitError
 from keras_msf.core.errors import InputError, refuse_all
+from keras_msf.core.frame import Array
 from keras_msf.imaging import drawing
-from keras_msf.runtime.prediction_files import check_replaceable, is_prediction_of, video_writer, write_picture
-from keras_msf.runtime.segmenter import Segmenter
-from keras_msf.sources.stream import Stream
+from keras_msf.runtime.prediction_files import check_replaceable, is_prediction_of, video_writer, write_image
+from keras_msf.runtime.segmenter import Result, Segmenter
+from keras_msf.sources.stream import LazyFrame, Stream
 
 _FOLDERS = ("labels", "overlays", "confidence")
 
 
-def _origin(stream: Stream, name: str) -> str:
-    return str(stream.files[name].resolve()) if stream.files else stream.origin
-
-
-def _targets(out: Path, stream: Stream, name: str, folders: list[str]) -> dict[Path, str]:
-    """Return a frame's files: those asked for, and earlier ones that would no longer match its labels."""
+def _files_of(name: str, stream: Stream, out: Path, folders: list[str]) -> dict[Path, str]:
+    """Map a frame's files to its origin: those asked for, and earlier ones that would no longer match its labels."""
+    origin = str(stream.files[name].resolve()) if stream.files else stream.origin
     paths = {folder: out / folder / f"{name}.png" for folder in _FOLDERS}
-    return {path: _origin(stream, name) for folder, path in paths.items() if folder in folders or path.exists()}
+    return {path: origin for folder, path in paths.items() if folder in folders or path.exists()}
+
+
+def _read_first(frames: Iterator[LazyFrame]) -> Iterable[LazyFrame]:
+    """Find an unreadable source or a missing depth unit now. Other errors are reported with their frame."""
+    first = next(frames, None)
+    if first is None:
+        return []
+    try:
+        first.read()
+    except InputError as error:
+        if isinstance(error, MissingUnitError):
+            raise
+    return chain([first], frames)
+
+
+def _write_result(result: Result, files: dict[Path, str]) -> Array:
+    """Write a frame's images, and return its overlay."""
+    overlay = drawing.with_legend(result.overlay(), result.labels, result.classes)
+    images = {"labels": result.labels, "overlays": overlay, "confidence": result.confidence}
+    for path, origin in files.items():
+        if (image := images[path.parent.name]) is None:
+            path.unlink()
+        else:
+            write_image(path, image, origin)
+    return overlay
 
 
 def predict(
-    segmenter: Segmenter,
+    load_segmenter: Callable[[], Segmenter],
     stream: Stream,
     out: Path,
     confidence: bool = False,
@@ -35,50 +59,50 @@ def predict(
 ) -> list[Path]:
     """Write each frame's labels and overlay, and return where. Bad frames are reported after the rest are done.
 
-    With `video`, the overlays go into one MP4 file.
+    Loading a model is slow, so `load_segmenter` is called after the checks. With `video`, the overlays go into one
+    MP4 file. A video that an earlier prediction wrote is always rewritten, so that it matches the labels.
     """
-    segmenter = segmenter.for_metres()
-    folders = ["labels", *["overlays"] * (not video), *["confidence"] * confidence]
+    folders = [name for name, wanted in zip(_FOLDERS, (True, not video, confidence), strict=True) if wanted]
     video_file = out / f"{stream.name}_overlay.mp4"
-    refreshes_video = not video and is_prediction_of(video_file, stream.origin)
-    if refreshes_video and max_frames:
-        raise InputError(f"{video_file} would no longer match the labels. Move it, or give --video to replace it.")
-    known = (_targets(out, stream, name, folders) for name in islice(stream.files, max_frames))
-    check_replaceable({path: origin for targets in known for path, origin in targets.items()})
+    writes_video = video or is_prediction_of(video_file, stream.origin)
+    if out.is_file():
+        raise InputError(f"{out} is a file. Give a folder as `out=`.")
+    if writes_video and not video and max_frames:
+        raise InputError(f"{video_file} would no longer match the labels. Move it, or give `video=True` to replace it.")
+    planned = {video_file: stream.origin} if video else {}
+    for name in islice(stream.files, max_frames):
+        planned |= _files_of(name, stream, out, folders)
+    check_replaceable(planned)
+    limited = islice(stream.frames, max_frames)
+    frames = limited if stream.endless else _read_first(limited)
+
+    segmenter = load_segmenter().for_metres()
     for folder in (out, *(out / name for name in _FOLDERS)):
         storage.remove_staging_folders(folder)
     length = min(filter(None, (stream.length, max_frames)), default=None)
-    problems, tried = [], 0
-    with (
-        video_writer(video_file, stream.fps, stream.origin, keep_part=video)
-        if video or refreshes_video
-        else nullcontext() as add_to_video,
-        suppress(KeyboardInterrupt) if stream.endless else nullcontext(),
-    ):
-        for shot in progress.track(islice(stream.frames, max_frames), "Predicting", length):
-            tried += 1
+    problems, count = [], 0
+    with ExitStack() as stack:
+        if writes_video:
+            add_to_video = stack.enter_context(video_writer(video_file, stream.fps, stream.origin, keep_partial=video))
+        if stream.endless:
+            stack.enter_context(suppress(KeyboardInterrupt))
+        for frame in progress.track(frames, "Predicting", length):
+            count += 1
             try:
-                result = segmenter(*shot.read())
+                result = segmenter(*frame.read())
             except MissingUnitError:
                 raise
             except InputError as error:
-                problems.append(InputError(f"{shot.name}: {error.fault}", error.remedy))
+                problems.append(InputError(f"{frame.name}: {error.fault}", error.remedy))
                 continue
             if confidence and result.confidence is None:
-                raise InputError(
-                    "A server that is sent JPEG or PNG gives no confidence. Leave out send= or --confidence."
-                )
-            overlay = drawing.with_legend(result.overlay(), result.labels, result.classes)
-            pictures = {"labels": result.labels, "overlays": overlay, "confidence": result.confidence}
-            targets = _targets(out, stream, shot.name, folders)
+                raise InputError("A server gives no confidence for JPEG or PNG. Leave out send= or `confidence=True`.")
+            files = _files_of(frame.name, stream, out, folders)
             if not stream.files:
-                check_replaceable(targets)
-            for path, origin in targets.items():
-                if (picture := pictures[path.parent.name]) is None:
-                    path.unlink()
-                else:
-                    write_picture(path, picture, origin)
-            if add_to_video:
+                check_replaceable(files)
+            overlay = _write_result(result, files)
+            if writes_video:
                 add_to_video(overlay)
-    refuse_all(f"{len(problems)} of {tried} frames were not labelled:", problems)
-    return [*(out / folder for folder in folders), *[video_file] * (video or refreshes_video)]
+    refuse_all(f"{len(problems)} of {count} frames were not labelled:", problems)
+    written = [out / folder for folder in folders]
+    return [*written, video_file] if writes_video else written

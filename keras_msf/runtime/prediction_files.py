@@ -23,11 +23,11 @@ _STAMP = "keras_msf"
 
 
 def _digest(origin: str) -> str:
-    """A hash, so that no path travels with a picture."""
+    """A hash, so that an image does not reveal a path."""
     return hashlib.sha256(os.fsencode(origin)).hexdigest()[:16]
 
 
-def _picture_stamp(pixels: Array, origin: str) -> str:
+def _image_stamp(pixels: Array, origin: str) -> str:
     return f"{zlib.crc32(pixels.tobytes())} {_digest(origin)}"
 
 
@@ -44,28 +44,27 @@ def is_prediction_of(path: Path, origin: str) -> bool:
                 file.seek(-len(_video_stamp(origin)), os.SEEK_END)
                 return file.read() == _video_stamp(origin)
         with Image.open(path, formats=["PNG"]) as image:
-            return _STAMP in image.info and image.info[_STAMP] == _picture_stamp(np.asarray(image), origin)
+            return _STAMP in image.info and image.info[_STAMP] == _image_stamp(np.asarray(image), origin)
     except (OSError, Image.DecompressionBombError):
         return False
 
 
 def check_replaceable(origins: Mapping[Path, str]) -> None:
     refuse_all(
-        "These would be replaced, and are not predictions for this input as msf wrote them. Choose another --out:",
+        "These files would be replaced, but were edited or are not predictions for this input. Choose another `out=`:",
         [str(path) for path, origin in origins.items() if path.exists() and not is_prediction_of(path, origin)],
     )
 
 
-def write_picture(path: Path, pixels: Array, origin: str) -> None:
+def write_image(path: Path, pixels: Array, origin: str) -> None:
     text = PngImagePlugin.PngInfo()
-    text.add_text(_STAMP, _picture_stamp(pixels, origin))
+    text.add_text(_STAMP, _image_stamp(pixels, origin))
     storage.write_bytes(path, encode_png(pixels, pnginfo=text))
 
 
 @contextmanager
-def video_writer(path: Path, fps: float, origin: str, keep_part: bool) -> Iterator[Callable[[Array], None]]:
-    """Yield a function that adds a picture, at the size of the first. With `keep_part`, they outlast a failure."""
-    check_replaceable({path: origin})
+def video_writer(path: Path, fps: float, origin: str, keep_partial: bool) -> Iterator[Callable[[Array], None]]:
+    """Yield a function that adds a frame, resized to the first. With `keep_partial`, an error keeps the frames."""
     writer, size = cv2.VideoWriter(), Size(0, 0)
     with storage.staging_folder(path.parent) as folder:
         staged = folder / "video.mp4"
@@ -76,10 +75,10 @@ def video_writer(path: Path, fps: float, origin: str, keep_part: bool) -> Iterat
                 # The codec would cut an odd row or column off.
                 size = Size(*(side + side % 2 for side in Size.of(rgb)))
                 if not writer.open(opencv_path(staged), cv2.VideoWriter.fourcc(*"mp4v"), round(fps, 2), size):
-                    raise InputError(f"A video of {size} cannot be written. Leave out --video.")
+                    raise InputError(f"A video of {size} cannot be written. Leave out `video=True`.")
             writer.write(cv2.cvtColor(resize_smooth(rgb, size), cv2.COLOR_RGB2BGR))
 
-        keep = keep_part
+        keep = keep_partial
         try:
             yield add
             keep = True

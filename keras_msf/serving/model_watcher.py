@@ -1,4 +1,4 @@
-"""Keeping the newest sound SavedModel version of a folder loaded."""
+"""Keeping the newest valid SavedModel version of a folder loaded."""
 
 import threading
 from contextlib import suppress
@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import InputError, as_input_error
 from keras_msf.core.logs import logger
+from keras_msf.export.contract import batch_of_one
 from keras_msf.export.targets.saved_model.backend import SavedModelBackend
 from keras_msf.export.targets.saved_model.versions import find_versions
 
@@ -22,33 +23,28 @@ class Served(NamedTuple):
 
 
 def _load(path: Path) -> SavedModelBackend:
-    """A first frame shows that the weights arrived, and spares a client the slow first call."""
+    """Run one frame, to check the weights and so that no client gets the slow first call."""
     model = SavedModelBackend(path)
-    shape = (1, *model.info.working_size[::-1])
-    depth = {"depth": np.ones(shape, np.float32)} if model.info.uses_depth else {}
-    try:
-        model.run({"rgb": np.zeros((*shape, 3), np.uint8), **depth})
-    except (KeyError, ValueError, tf.errors.OpError) as error:
-        raise InputError(f"{path} loads, but cannot label a frame.") from error
+    blank = np.zeros((1, 1, 3), np.uint8)
+    with as_input_error((KeyError, ValueError, tf.errors.OpError), f"{path} loads, but cannot label a frame"):
+        model.run(batch_of_one(blank, None, model.info.working_size, model.info.uses_depth))
     return model
 
 
 class ModelWatcher:
-    """`current` changes in one step, so a request that has read it keeps its model to the end."""
+    """`current` is replaced atomically, so a request that has read it uses one model throughout."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._failed: dict[int, object] = {}
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
-        if not (versions := find_versions(folder)):
-            raise InputError(f"{folder} holds no SavedModel. Make one with: msf export MODEL --out DIR")
-        served = self._newest_sound(versions, None)
+        served = self._newest_valid(find_versions(folder), None)
         if served is None:
             raise InputError(f"{folder} holds no version that loads.")
         self.current = served
 
-    def _newest_sound(self, versions: dict[int, Path], loaded: int | None) -> Served | None:
+    def _newest_valid(self, versions: dict[int, Path], loaded: int | None) -> Served | None:
         for version in sorted(versions, reverse=True):
             if version == loaded:
                 return None
@@ -61,14 +57,14 @@ class ModelWatcher:
                     return Served(version, _load(versions[version]))
                 except Exception as error:  # Whatever is wrong with one version, the others must still be served.
                     self._failed[version] = files
-                    logger.info(f"Version {version} is passed over: {error}")
+                    logger.warning(f"Version {version} is skipped: {error}")
         return None
 
     def _watch(self) -> None:
         while not self._stopping.wait(_POLL_SECONDS):
             # Files may vanish as they are listed, and a supervisor may have closed the log.
             with suppress(OSError):
-                if served := self._newest_sound(find_versions(self._folder), self.current.version):
+                if served := self._newest_valid(find_versions(self._folder), self.current.version):
                     self.current = served
                     logger.info(f"Serving version {served.version}.")
 

@@ -4,7 +4,7 @@ from PIL import Image
 
 import keras_msf as msf
 from keras_msf.data.cityscapes_labels import CLASSES, LABELS
-from tests.support import perturb, save, stand_in_segmenter, tiled, write
+from tests.support import perturb, python, save, stand_in_segmenter, tiled, write
 
 # From cityscapesscripts 2.3.0, on `streets`.
 OFFICIAL = {
@@ -70,9 +70,9 @@ def test_every_score_equals_cityscapesscripts_where_it_is_installed(streets, pre
         if key in OFFICIAL:
             assert result[their_key] == pytest.approx(OFFICIAL[key], abs=1e-12)
         else:
-            wanted = {name: score for name, score in result[their_key].items() if not np.isnan(score)}
+            expected = {name: score for name, score in result[their_key].items() if not np.isnan(score)}
             assert {name: score for name, score in scores[key].items() if score is not None} == pytest.approx(
-                wanted, abs=1e-12
+                expected, abs=1e-12
             )
 
 
@@ -97,9 +97,9 @@ def test_flip_and_scales_average_the_networks_probabilities(small_records, tiny_
     perturb(network.body)
     frame = next(small_records.frames("test"))
     total = 0
-    for twin in (network, network.clone((84, 56))):
+    for clone in (network, network.clone((84, 56))):
         for step in (1, -1):
-            logits = np.asarray(twin({"rgb": frame.rgb[None, :, ::step], "depth": frame.depth[None, :, ::step]}))
+            logits = np.asarray(clone({"rgb": frame.rgb[None, :, ::step], "depth": frame.depth[None, :, ::step]}))
             total += (np.exp(logits) / np.exp(logits).sum(-1, keepdims=True))[0, :, ::step]
     segmenter = msf.Segmenter(network)
     result = segmenter.averaged(flip=True, scales=[1, 1.45])(frame.rgb, frame.depth)
@@ -113,6 +113,12 @@ def test_flip_and_scales_average_the_networks_probabilities(small_records, tiny_
     assert scores["pixel_accuracy"] == pytest.approx(np.mean(result.labels == frame.labels))
     with pytest.raises(msf.InputError, match=r"each from 0\.25 to 4"):
         segmenter.averaged(False, [75])
+
+
+def test_scoring_imports_no_reader():
+    modules = python("-c", "import sys, keras_msf.evaluation.scores; print(*sys.modules)").stdout.split()
+    assert "keras_msf.data.cityscapes_labels" in modules
+    assert "keras_msf.data.readers" not in modules
 
 
 def test_an_export_cannot_average(small_records):

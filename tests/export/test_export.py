@@ -19,12 +19,13 @@ from keras_msf.data.rooms import render_room
 from keras_msf.export import directory, verification
 from keras_msf.export.frames import records_of_run
 from keras_msf.export.graph import NetworkBackend
-from keras_msf.export.targets.saved_model import writer as saved_model_writer
+from keras_msf.export.targets.saved_model import warm_up
 from keras_msf.export.targets.saved_model.backend import SavedModelBackend
 from keras_msf.export.targets.saved_model.graph_check import check_operations
 from keras_msf.export.targets.tflite.writer import TFLiteWriter
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.layers import ConvBlock
+from tests.exported import tiny_fusion
 from tests.support import perturb, random_frames
 from tests.tiny import Tiny
 
@@ -32,8 +33,8 @@ TFLITE_FILES = ["model.tflite", "model_int8.tflite"]
 
 
 @pytest.fixture(scope="module")
-def saved_model(demo):
-    return SavedModelBackend(demo / "export/saved_model/1")
+def saved_model(trained):
+    return SavedModelBackend(trained / "export/saved_model/1")
 
 
 def test_signatures_follow_the_contract(saved_model):
@@ -51,12 +52,31 @@ def test_signatures_follow_the_contract(saved_model):
     }
 
 
-def test_any_batch_and_size_gives_the_keras_models_answer(saved_model, demo):
+def test_any_batch_and_size_gives_the_keras_models_answer(saved_model, trained):
     frames = random_frames(3, 47, 85)
-    probabilities = tf.nn.softmax(msf.load_model(demo / "run")(frames)).numpy()
+    probabilities = tf.nn.softmax(msf.load_model(trained / "run")(frames)).numpy()
     outputs = saved_model.run(frames)
     assert np.mean(outputs["labels"] == probabilities.argmax(-1)) >= 0.999
     assert np.abs(outputs["confidence"] - 255 * probabilities.max(-1)).max() < 0.55
+
+
+def test_temperature_changes_confidence_and_not_labels(room, tmp_path):
+    perturb(network := tiny_fusion(list("abcdef")))
+    logits = network({"rgb": room.rgb[None], "depth": room.depth[None]})[0].numpy()
+    network.temperature = 2.5
+    msf.export_model(network, tmp_path, frame_size=(160, 120))
+    forms = [msf.Segmenter(form) for form in (network, tmp_path, tmp_path / "model.tflite")]
+    for segmenter in (*forms, forms[0].averaged(False, [1])):
+        result = segmenter(room.rgb, room.depth)
+        assert np.mean(result.labels == logits.argmax(-1)) >= 0.999
+        np.testing.assert_allclose(result.confidence, 255 * tf.nn.softmax(logits / 2.5).numpy().max(-1), atol=0.55)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("network", [msf.SegNet, msf.RTSegNet])
+def test_the_rgb_networks_export(network, tmp_path):
+    report = msf.export_model(network(3, (40, 32), weights=None), tmp_path, frame_size=(51, 33))
+    assert min(check["agreement"] for check in report["files"].values()) >= 0.999
 
 
 def test_info_answers_each_row(saved_model):
@@ -71,11 +91,11 @@ def test_encoded_takes_mixed_formats_and_sizes_and_empty_depth(saved_model, room
     Image.fromarray(room.rgb[:50, :70]).save(jpeg, "JPEG")
     depth = encode_png(np.rint(room.depth * 1000).astype("uint16"))
     request = {"rgb_bytes": [encode_png(room.rgb), jpeg.getvalue()], "depth_bytes": [depth, b""]}
-    pictures = saved_model.call("encoded", request)["labels_bytes"]
+    masks = saved_model.call("encoded", request)["labels_bytes"]
     raw = [(room.rgb, room.depth), (np.asarray(Image.open(jpeg)), np.zeros((50, 70), "float32"))]
-    for picture, (rgb, metres) in zip(pictures, raw, strict=True):
-        wanted = saved_model.run({"rgb": rgb[None], "depth": metres[None]})["labels"][0]
-        np.testing.assert_array_equal(Image.open(io.BytesIO(picture)), wanted)
+    for mask, (rgb, metres) in zip(masks, raw, strict=True):
+        expected = saved_model.run({"rgb": rgb[None], "depth": metres[None]})["labels"][0]
+        np.testing.assert_array_equal(Image.open(io.BytesIO(mask)), expected)
 
 
 def test_encoded_refuses_what_it_would_misread(saved_model, room):
@@ -92,41 +112,46 @@ def test_encoded_refuses_what_it_would_misread(saved_model, room):
 
 
 @pytest.mark.parametrize("name", TFLITE_FILES)
-def test_litert_alone_runs_the_file(demo, room, keras_segmenter, name):
-    runner = Interpreter(str(demo / "export" / name)).get_signature_runner("serving_default")
+def test_litert_alone_runs_the_file(trained, name):
+    room = next(msf.Records(trained / "records").frames("test"))
+    runner = Interpreter(str(trained / "export" / name)).get_signature_runner("serving_default")
     outputs = runner(rgb=room.rgb[None], depth=room.depth[None])
     assert {key: (value.dtype, value.shape) for key, value in outputs.items()} == dict.fromkeys(
         ("labels", "confidence"), ("uint8", (1, 120, 160))
     )
-    wanted = keras_segmenter(room.rgb, room.depth)
-    assert np.mean(outputs["labels"] == wanted.labels) >= (0.97 if "int8" in name else 0.999)
-    assert np.abs(outputs["confidence"].astype(int) - wanted.confidence).mean() < (5 if "int8" in name else 0.01)
+    expected = msf.Segmenter(trained / "run")(room.rgb, room.depth)
+    assert np.mean(outputs["labels"] == expected.labels) >= (0.97 if "int8" in name else 0.999)
+    assert np.abs(outputs["confidence"].astype(int) - expected.confidence).mean() < (5 if "int8" in name else 0.01)
     for hole in (np.nan, np.inf):
         depth = np.where(room.depth == 0, hole, room.depth).astype("float32")
         np.testing.assert_array_equal(runner(rgb=room.rgb[None], depth=depth[None])["labels"], outputs["labels"])
 
 
 @pytest.mark.parametrize("name", TFLITE_FILES)
-def test_the_network_runs_on_xnnpack(demo, name):
+def test_the_network_runs_on_xnnpack(trained, name):
     at_the_edges = {"ARG_MAX", "CAST", "GREATER", "LESS", "LOGICAL_AND", "RESIZE_NEAREST_NEIGHBOR", "SELECT_V2"}
-    assert {"ARG_MAX"} <= set(outside_xnnpack(demo / "export" / name)) <= at_the_edges
+    assert {"ARG_MAX"} <= set(outside_xnnpack(trained / "export" / name)) <= at_the_edges
 
 
-def test_only_the_transforms_convolutions_stay_float(demo):
-    interpreter = Interpreter(str(demo / "export/model_int8.tflite"))
-    convolutions = [op for op in interpreter._get_ops_details() if "CONV" in op["op_name"]]
-    # Two in each of five fusions, and four in each of two poolings.
-    assert sum(op["result_types"][0] != np.int8 for op in convolutions) == 18 < len(convolutions) / 5
+def test_only_the_float_layers_convolutions_stay_float(trained):
+    interpreter = Interpreter(str(trained / "export/model_int8.tflite"))
+    is_float = [op["result_types"][0] != np.int8 for op in interpreter._get_ops_details() if "CONV" in op["op_name"]]
+    if trained.name == "tiny":
+        # The two of the fusion in its inner model, and not the layer whose name starts alike.
+        assert sum(is_float) == 2 <= len(is_float) - 4
+    else:
+        # Two in each of five fusions, and four in each of two poolings.
+        assert sum(is_float) == 18 < len(is_float) / 5
 
 
-def test_batch_norm_is_folded_out_of_the_saved_model(demo):
-    assert b"Rsqrt" not in (demo / "export/saved_model/1/saved_model.pb").read_bytes()
+def test_batch_norm_is_folded_out_of_the_saved_model(trained):
+    assert b"Rsqrt" not in (trained / "export/saved_model/1/saved_model.pb").read_bytes()
 
 
 def test_without_records_a_new_version_is_added_and_int8_is_skipped(tmp_path, capsys):
     (tmp_path / "saved_model" / "9").mkdir(parents=True)
     (tmp_path / "export.json").write_text('{"format_version": 1, "files": {"saved_model/8": {}}}')
-    network = msf.SegNet(3, (40, 32), weights=None)
+    network = Tiny(3)
     report = msf.export_model(network, tmp_path, frame_size=(51, 33))
     assert list(report["files"]) == ["saved_model/10", "model.tflite"]
     assert "int8 is skipped" in capsys.readouterr().err
@@ -135,7 +160,7 @@ def test_without_records_a_new_version_is_added_and_int8_is_skipped(tmp_path, ca
 
 
 def test_an_export_that_disagrees_is_not_put_in_place(tmp_path, monkeypatch):
-    network = msf.RTSegNet(5, (32, 32), weights=None)
+    network = Tiny(5)
     perturb(network)
     monkeypatch.setattr(ConvBlock, "fold", lambda block: block.conv.kernel.assign(-block.conv.kernel))
     with pytest.raises(verification.ExportError, match="agrees with the Keras model on"):
@@ -157,15 +182,15 @@ def test_one_frame_that_rounds_differently_does_not_fail_an_export(tmp_path, mon
     assert report["files"]["saved_model/1"]["agreement"] == pytest.approx(1 - 20 / 40_000, abs=1e-4)
 
 
-def test_signatures_that_disagree_are_refused(demo, room, monkeypatch):
-    saved_model = SavedModelBackend(demo / "export/saved_model/1")
-    saved_model_writer.require_same_signatures(saved_model, replace(room, depth=None))
-    monkeypatch.setattr(saved_model_writer, "encode_png", lambda pixels: encode_png(pixels[::-1]))
+def test_signatures_that_disagree_are_refused(saved_model, room, monkeypatch):
+    warm_up.require_same_signatures(saved_model, replace(room, depth=None))
+    monkeypatch.setattr(warm_up, "encode_png", lambda pixels: encode_png(pixels[::-1]))
     with pytest.raises(verification.ExportError, match="encoded signature agrees with the default one on"):
-        saved_model_writer.require_same_signatures(saved_model, room)
+        warm_up.require_same_signatures(saved_model, room)
 
 
-def test_int8_survives_a_layer_that_never_fires(small_records, tmp_path):
+@pytest.mark.slow
+def test_int8_survives_a_layer_that_only_outputs_zeros(small_records, tmp_path):
     network = msf.RTSegNet(small_records.classes, (32, 32), weights=None)
     network.body.get_layer("backbone_vgg_19").norm.beta.assign(np.full(512, -100.0))
     writer = TFLiteWriter(network.folded(), small_records.frame_size, tmp_path / "scratch")
@@ -181,29 +206,29 @@ def test_a_damaged_report_is_found_before_the_work(tmp_path):
         msf.export_model("no such model", tmp_path)
 
 
-def test_int8_may_lose_only_so_much():
+def test_int8s_loss_is_limited():
     verification.require_small_loss("int8", 0.019, 2)
     with pytest.raises(verification.ExportError, match=r"loses 2\.10 mIoU points"):
         verification.require_small_loss("int8", 0.021, 2)
 
 
-def test_a_run_does_not_take_other_records_for_its_own(demo, tmp_path, capsys):
-    network = msf.load_model(demo / "run")
-    assert records_of_run(demo / "run", network.info, network.trained_on).splits["test"] == 24
-    grown = msf.prepare(msf.render_rooms(tmp_path / "more", 30), tmp_path / "grown", "mm")
-    description = json.loads((demo / "run/run.json").read_text()) | {"records": str(grown.folder)}
+def test_a_run_does_not_take_other_records_for_its_own(tiny, tmp_path, capsys):
+    network, own = msf.load_model(tiny / "run"), msf.Records(tiny / "records")
+    description = {"format_version": 1, "records": str(own.folder), "records_fingerprint": own.manifest.fingerprint}
     (tmp_path / "run.json").write_text(json.dumps(description))
-    (tmp_path / "model.keras").touch()
+    assert records_of_run(tmp_path / "model.keras", network.info, Tiny(2).trained_on).manifest == own.manifest
+    grown = msf.prepare(msf.render_rooms(tmp_path / "more", 30), tmp_path / "grown", "mm")
+    (tmp_path / "run.json").write_text(json.dumps(description | {"records": str(grown.folder)}))
     assert records_of_run(tmp_path, network.info, network.trained_on).manifest == grown.manifest
     assert records_of_run(tmp_path, network.info, Tiny(2).trained_on) is None
     assert "no longer holds" in capsys.readouterr().err
 
 
-def test_an_int8_file_of_another_model_is_never_left_beside_a_new_export(demo, tmp_path):
+def test_an_int8_file_of_another_model_is_never_left_beside_a_new_export(tiny, tmp_path):
     for name in ("export.json", "model_int8.tflite"):
-        shutil.copy(demo / "export" / name, tmp_path)
+        shutil.copy(tiny / "export" / name, tmp_path)
     with pytest.raises(msf.InputError, match="left from another model"):
-        msf.export_model(msf.SegNet(2, (32, 32), weights=None), tmp_path)
+        msf.export_model(Tiny(2), tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -225,8 +250,8 @@ def test_a_saved_model_that_does_more_than_compute_is_refused(operation, name, t
         check_operations(tmp_path)
 
 
-def test_warm_up_covers_every_signature_and_default_attributes_are_stripped(demo, saved_model):
-    folder = demo / "export/saved_model/1"
+def test_warm_up_covers_every_signature_and_default_attributes_are_stripped(trained, saved_model):
+    folder = trained / "export/saved_model/1"
     records = tf.data.TFRecordDataset(str(folder / "assets.extra/tf_serving_warmup_requests")).as_numpy_iterator()
     requests = [prediction_log_pb2.PredictionLog.FromString(record).predict_log.request for record in records]
     sent = {request.model_spec.signature_name: set(request.inputs) for request in requests}

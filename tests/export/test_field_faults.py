@@ -20,17 +20,17 @@ from tests.tiny import Tiny
 
 
 @pytest.fixture(scope="module")
-def saved_model(demo):
-    return SavedModelBackend(demo / "export/saved_model/1")
+def saved_model(tiny):
+    return SavedModelBackend(tiny / "export/saved_model/1")
 
 
 def from_files(saved_model, rgb, depth=b""):
-    (picture,) = saved_model.call("encoded", {"rgb_bytes": [rgb], "depth_bytes": [depth]})["labels_bytes"]
-    return np.asarray(Image.open(io.BytesIO(picture)))
+    (mask,) = saved_model.call("encoded", {"rgb_bytes": [rgb], "depth_bytes": [depth]})["labels_bytes"]
+    return np.asarray(Image.open(io.BytesIO(mask)))
 
 
 @pytest.mark.parametrize(("form", "order"), [("JPEG", ">"), ("JPEG", "<"), ("PNG", ">")])
-def test_encoded_turns_a_photo_as_pillow_does(saved_model, room, form, order):
+def test_encoded_rotates_a_photo_as_pillow_does(saved_model, room, form, order):
     for orientation in range(10):
         exif, file = Image.Exif(), io.BytesIO()
         exif.endian, exif[0x010F], exif[0x0112] = order, "a phone", orientation
@@ -74,19 +74,20 @@ assert (segmenter(*frame).confidence == before).all()
 """
 
 
-def test_a_tflite_file_may_be_overwritten_while_it_is_in_use(demo, tmp_path):
-    assert python("-c", IN_USE, shutil.copy(demo / "export/model_int8.tflite", tmp_path)).returncode == 0
+def test_a_tflite_file_may_be_overwritten_while_it_is_in_use(tiny, tmp_path):
+    assert python("-c", IN_USE, shutil.copy(tiny / "export/model_int8.tflite", tmp_path)).returncode == 0
 
 
 @pytest.mark.parametrize("name", ["export/model_int8.tflite", "run/model.keras"])
-def test_a_zeroed_block_is_noticed(demo, tmp_path, name):
-    content = bytearray((demo / name).read_bytes())
+def test_a_zeroed_block_is_noticed(tiny, tmp_path, name):
+    content = bytearray((tiny / name).read_bytes())
     content[len(content) // 2 : len(content) // 2 + 4096] = bytes(4096)
-    (path := tmp_path / (demo / name).name).write_bytes(content)
+    (path := tmp_path / (tiny / name).name).write_bytes(content)
     with pytest.raises(msf.InputError, match="is damaged"):
         msf.Segmenter(path)
 
 
+@pytest.mark.slow
 def test_another_model_keeps_the_earlier_tflite_files(tmp_path):
     first, second = Tiny(2), Tiny(3)
     for model in (first, first, second):
@@ -116,15 +117,17 @@ except msf.InputError as error:
 """
 
 
-def test_what_a_killed_export_left_is_removed_and_a_living_ones_is_not(tmp_path):
+@pytest.mark.slow
+def test_what_a_killed_export_left_is_removed_and_a_running_ones_is_not(tmp_path):
     assert python("-c", EXPORT, tmp_path, "kill").returncode == 9
     assert list(tmp_path.glob(".msf-staging*/model.tflite"))
-    with storage.staging_folder(tmp_path) as living:
+    with storage.staging_folder(tmp_path) as running:
         msf.export_model(Tiny(2), tmp_path)
-        assert [path for path in tmp_path.glob(".msf-staging*") if path.is_dir()] == [living]
+        assert [path for path in tmp_path.glob(".msf-staging*") if path.is_dir()] == [running]
     assert not list(tmp_path.glob(".msf-staging*"))
 
 
+@pytest.mark.slow
 def test_a_failed_write_is_a_message_and_leaves_nothing(tmp_path):
     done = python("-c", EXPORT, tmp_path, "limit")
     assert done.stderr.splitlines()[-1].startswith(f"{tmp_path} cannot be written: File too large.")
@@ -140,16 +143,17 @@ print(peak_megabytes())
 """
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_as_pixels_times_classes():
     # One copy of the logits at the frame's size would take 3,840 MB.
     assert float(python("-c", HUGE).stdout) < 3000
 
 
-def test_a_frame_over_the_limit_gets_nearly_the_same_labels(room, small_records, tmp_path, monkeypatch):
+def test_a_frame_over_the_limit_gets_nearly_the_same_labels(room, tmp_path, monkeypatch):
     perturb(model := Tiny(6))
     rgb = room.resized(network.Size(960, 720)).rgb
-    wanted = msf.Segmenter(model)(rgb).labels
+    expected = msf.Segmenter(model)(rgb).labels
     monkeypatch.setattr(network, "MAX_LOGITS", 6 * 480 * 360)
     msf.export_model(model, tmp_path / "export", frame_size=(960, 720))
     for form in (model, tmp_path / "export", tmp_path / "export/model.tflite"):
-        assert 0.95 < np.mean(msf.Segmenter(form)(rgb).labels == wanted) < 1
+        assert 0.95 < np.mean(msf.Segmenter(form)(rgb).labels == expected) < 1

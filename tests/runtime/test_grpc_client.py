@@ -23,13 +23,15 @@ from tensorflow_serving.apis import (
 
 import keras_msf as msf
 from keras_msf.core.frame import Size
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core.model_info import DepthUse, ModelInfo
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.runtime.backends import grpc_client
-from keras_msf.runtime.backends.grpc_messages import messages, read_tensor
+from keras_msf.runtime.backends.grpc_address import Address
+from keras_msf.runtime.backends.grpc_tensors import read_tensor
+from keras_msf.runtime.backends.predict_pb2 import Tensor
 from tests.support import photo, tiled
 
-INFO = json.dumps(ModelInfo("scripted", msf.Classes.of(255), Size(32, 32), "optional").to_json())
+INFO = json.dumps(ModelInfo("scripted", msf.Classes.of(255), Size(32, 32), DepthUse.OPTIONAL).to_json())
 
 
 def as_repeated_field(pixels):
@@ -73,12 +75,12 @@ def scripted():
 @given(arrays("uint8", array_shapes(min_dims=3, max_dims=3)))
 def test_both_response_encodings(pixels):
     for tensor in (as_repeated_field(pixels), tf.make_tensor_proto(pixels)):
-        np.testing.assert_array_equal(read_tensor(messages.Tensor.FromString(tensor.SerializeToString())), pixels)
+        np.testing.assert_array_equal(read_tensor(Tensor.FromString(tensor.SerializeToString())), pixels)
 
 
-def test_a_lone_value_fills_its_shape():
+def test_a_single_value_fills_its_shape():
     tensor = tf.make_tensor_proto(200, "uint8", (1, 2, 2)).SerializeToString()
-    assert read_tensor(messages.Tensor.FromString(tensor)).tolist() == [[[200, 200], [200, 200]]]
+    assert read_tensor(Tensor.FromString(tensor)).tolist() == [[[200, 200], [200, 200]]]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +101,7 @@ def test_a_4k_frame_goes_through(scripted):
 
 
 @pytest.mark.parametrize(("send", "start"), [("jpeg", b"\xff\xd8"), ("png", b"\x89P")])
-def test_thin_links(scripted, send, start):
+def test_frames_can_be_sent_as_files(scripted, send, start):
     result = msf.Segmenter(f"{scripted.url}?send={send}")(tiled([(77, 77, 77)]), tiled([1.5, np.nan, 80], "float32"))
     files = {name: tensor.string_val[0] for name, tensor in scripted.requests[0].inputs.items()}
     assert np.asarray(Image.open(io.BytesIO(files["depth_bytes"])))[0, :3].tolist() == [1500, 0, 0]
@@ -116,6 +118,14 @@ def test_only_unavailable_is_retried_and_only_so_often(scripted, codes, attempts
     with pytest.raises(ConnectionError, match=failure) if failure else nullcontext():
         msf.Segmenter(scripted.url)(photo(0))
     assert len(scripted.requests) == attempts
+
+
+def test_a_large_frame_is_retried_more_often_than_grpcs_own_policy_allows(scripted, monkeypatch):
+    monkeypatch.setattr(grpc_client, "_MAX_PAUSE_SECONDS", 0)
+    scripted.before = lambda context: context.abort(grpc.StatusCode.UNAVAILABLE, "scripted")
+    with pytest.raises(ConnectionError, match="UNAVAILABLE"):
+        msf.Segmenter(f"{scripted.url}?retries=7")(photo(0, 480, 640))
+    assert len(scripted.requests) == 8
 
 
 def test_a_deadline_ends_a_call_and_is_not_retried(scripted):
@@ -149,7 +159,7 @@ def test_a_stream_overlaps_its_frames_and_keeps_their_order(scripted):
     assert [result.labels[0, 0] for result in msf.Segmenter(scripted.url).stream(camera(), 3)] == list(range(6))
 
 
-def test_a_stream_gives_what_it_owes_before_its_sources_error(scripted):
+def test_a_stream_gives_its_earlier_results_before_its_sources_error(scripted):
     def camera():
         yield from (photo(0), photo(1))
         raise OSError("unplugged")
@@ -158,6 +168,26 @@ def test_a_stream_gives_what_it_owes_before_its_sources_error(scripted):
     with pytest.raises(OSError, match="unplugged"):
         results.extend(msf.Segmenter(scripted.url).stream(camera(), 5))
     assert len(results) == 2
+
+
+def test_a_stream_stops_at_a_frame_that_fails(scripted):
+    scripted.before = lambda context: len(scripted.requests) == 2 and context.abort(grpc.StatusCode.INTERNAL, "bad")
+    results = []
+    with pytest.raises(ConnectionError, match="INTERNAL"):
+        results.extend(msf.Segmenter(scripted.url).stream([photo(0)] * 4, 1))
+    assert (len(results), len(scripted.requests)) == (1, 2)
+
+
+def test_an_address_is_split_and_its_paths_keep_their_characters():
+    address = Address.parse("grpcs://[::1]:8500/robot/?ca=/c++/a%20b#1.pem&wait=1e+1")
+    assert address == Address("[::1]:8500", "robot", True, ca="/c++/a b#1.pem", wait=10)
+    assert Address.parse("grpc://localhost:1") == Address("localhost:1", "msf", False)
+
+
+@pytest.mark.parametrize("place", ["localhost/msf", ":8500/msf", "localhost:99999", "localhost:1/a/b", "[::1:8500"])
+def test_a_malformed_address_is_refused(place):
+    with pytest.raises(msf.InputError, match="not a server's address"):
+        Address.parse(f"grpc://{place}")
 
 
 def test_another_model_under_the_same_version_is_noticed(scripted, monkeypatch):

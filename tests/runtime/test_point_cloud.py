@@ -34,16 +34,16 @@ def test_nearest_distances_are_the_scenes(scene):
     result, depth = scene
     nearest = msf.point_cloud(result, to_millimetres(depth), LENS, "mm").nearest()
     lowest_ray = 119.5 / 256
-    wanted = {
+    expected = {
         "ball": np.linalg.norm(BALL) - RADIUS,
         "floor": np.hypot(1.2, 1.2 / lowest_ray),
         "crate": np.linalg.norm([0.5, 0.4, 3]),
         "wall": 5,
     }
-    assert (list(nearest), nearest) == (list(wanted), pytest.approx(wanted, abs=0.004))
+    assert (list(nearest), nearest) == (list(expected), pytest.approx(expected, abs=0.004))
 
 
-def test_holes_give_no_points_and_specks_can_be_passed_over(scene):
+def test_holes_give_no_points_and_specks_can_be_ignored(scene):
     result, depth = scene[0], scene[1].copy()
     depth[result.labels == 5], depth[0, :3] = np.nan, 0.5
     cloud = msf.point_cloud(result, depth, LENS)

@@ -24,17 +24,17 @@ def strongest_channel(rgb, _):
 
 def run(source, out, label=strongest_channel, request=None, **options):
     with open_stream(str(source), request or Request("optional")) as stream:
-        return predict(stand_in_segmenter(label), stream, out, **options)
+        return predict(lambda: stand_in_segmenter(label), stream, out, **options)
 
 
 def labels_in(out):
     return {path.stem: Image.open(path).getpixel((0, 0)) for path in sorted((out / "labels").iterdir())}
 
 
-def write_video(path, pictures, codec="mp4v"):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 25, pictures[0].shape[1::-1])
-    for picture in pictures:
-        writer.write(picture[..., ::-1])
+def write_video(path, images, codec="mp4v"):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*codec), 25, images[0].shape[1::-1])
+    for image in images:
+        writer.write(image[..., ::-1])
     writer.release()
     return path
 
@@ -51,8 +51,8 @@ def test_a_video_gives_labels_and_a_video_at_its_rate(tmp_path):
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["clip é_overlay.mp4", "labels"]
     written = cv2.VideoCapture(str(tmp_path / "out/clip é_overlay.mp4"))
     assert (written.get(cv2.CAP_PROP_FRAME_COUNT), written.get(cv2.CAP_PROP_FPS)) == (3, 25)
-    wanted = stand_in_segmenter(strongest_channel)(plain(RED)).overlay()[20, 20]
-    assert written.read()[1][20, 20, ::-1].tolist() == pytest.approx(wanted.tolist(), abs=10)
+    expected = stand_in_segmenter(strongest_channel)(plain(RED)).overlay()[20, 20]
+    assert written.read()[1][20, 20, ::-1].tolist() == pytest.approx(expected.tolist(), abs=10)
 
 
 @pytest.mark.parametrize(("name", "options"), [("clip_overlay.mp4", {"video": True}), ("labels/clip_000001.png", {})])
@@ -170,7 +170,7 @@ def test_another_inputs_results_of_the_same_name_are_kept(tmp_path):
 
 
 def test_no_stale_file_stays_beside_new_labels(tmp_path):
-    def pictures(out):
+    def images(out):
         video = cv2.VideoCapture(str(out / "a_overlay.mp4")).read()[1]
         return [video, *(np.asarray(Image.open(out / name / "a.png")) for name in ("labels", "overlays", "confidence"))]
 
@@ -180,11 +180,11 @@ def test_no_stale_file_stays_beside_new_labels(tmp_path):
         run(source, out, confidence=True)
         run(source, out, video=True)
     run(source, tmp_path / "out")
-    for found, wanted in zip(pictures(tmp_path / "out"), pictures(tmp_path / "fresh"), strict=True):
-        np.testing.assert_array_equal(found, wanted)
+    for found, expected in zip(images(tmp_path / "out"), images(tmp_path / "fresh"), strict=True):
+        np.testing.assert_array_equal(found, expected)
 
 
-def test_a_finished_video_is_not_replaced_by_part_of_one_unasked(tmp_path):
+def test_a_finished_video_is_not_replaced_by_part_of_one_unless_asked(tmp_path):
     def interrupt(rgb, _):
         if rgb[0, 0, 2] > 100:
             raise KeyboardInterrupt
@@ -218,7 +218,7 @@ def test_depth_for_a_model_that_ignores_it_is_refused(tmp_path):
         stand_in_segmenter(strongest_channel, depth="unused")(photo(0), tiled([0.9], "float32"))
 
 
-def test_far_depth_in_a_stated_unit_is_not_doubted_again(tmp_path):
+def test_far_depth_in_a_stated_unit_is_not_checked_again(tmp_path):
     np.save(tmp_path / "depth.npy", tiled([90], "float32"))
     request = Request("optional", depth=str(tmp_path / "depth.npy"), depth_unit="m")
     run(save(tmp_path / "a.png", photo(0)), tmp_path / "out", lambda _, metres: metres, request)

@@ -15,11 +15,11 @@ from PIL import Image
 
 import keras_msf as msf
 from keras_msf.core.depth import to_millimetres
-from tests.support import ROOT, save, shared
+from tests.support import ROOT, save, shared, unavailable
 
 MANUAL = (ROOT / "docs/robots.md").read_text()
 LITERT_ALONE, CAMERA_LOOP = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-# TfLiteDelegate starts with a data pointer and Prepare. This one notes that it was asked, and takes no operator.
+# TfLiteDelegate starts with a data pointer and Prepare. This one logs the call, and takes no operator.
 IDLE_DELEGATE = """
 #include <stdio.h>
 static int prepare(void *context, void *delegate) { fputs("delegate asked\\n", stderr); return 0; }
@@ -42,7 +42,7 @@ def robot(tmp_path_factory):
     if subprocess.run(
         [sys.executable, "-m", "pip", "index", "versions", "--retries=0", "tqdm"], check=False
     ).returncode:
-        pytest.skip("needs a package index")
+        unavailable("a package index")
     for name in ("keras_msf", "serving"):
         shutil.copytree(ROOT / name, folder / "checkout" / name)
     for name in ("pyproject.toml", "README.md"):
@@ -53,19 +53,21 @@ def robot(tmp_path_factory):
     return folder / "environment/bin"
 
 
-def test_predict_and_bench_work_without_tensorflow_or_keras(robot, demo, server, room, tmp_path):
+@pytest.mark.slow
+def test_predict_and_bench_work_without_tensorflow_or_keras(robot, tiny, server, room, tmp_path):
     assert not re.search("^(tensorflow|keras)==", succeed(robot / "pip", "freeze").stdout, re.MULTILINE)
     rgb, counts = room.rgb[:99, :131], to_millimetres(room.depth[:99, :131])
     inputs = (save(tmp_path / "a.png", rgb), "--depth", save(tmp_path / "d.png", counts), "--depth-unit", "mm")
-    for model in (demo / "export/model_int8.tflite", server.url):
+    for model in (tiny / "export/model_int8.tflite", server.url):
         succeed(robot / "msf", "predict", model, *inputs, "--out", "out", cwd=tmp_path)
-        wanted = msf.Segmenter(model, "mm")(rgb, counts).labels
-        np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/a.png"), wanted)
+        expected = msf.Segmenter(model, "mm")(rgb, counts).labels
+        np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/a.png"), expected)
         assert json.loads(succeed(robot / "msf", "bench", model, "--runs", 1, "--json", cwd=tmp_path).stdout)["fps"] > 0
-    done = subprocess.run([robot / "msf", "bench", demo / "run"], capture_output=True, text=True, check=False)
+    done = subprocess.run([robot / "msf", "bench", tiny / "run"], capture_output=True, text=True, check=False)
     assert (done.returncode, "needs tensorflow, which is not installed" in done.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_every_requirement_has_a_wheel_for_arm(robot, tmp_path):
     platforms = [f"--platform=manylinux_2_{minor}_aarch64" for minor in range(17, 32)] + [
         "--platform=manylinux2014_aarch64"
@@ -88,10 +90,10 @@ def test_every_requirement_has_a_wheel_for_arm(robot, tmp_path):
     assert all(url.endswith(("aarch64.whl", "any.whl")) for url in wheels.values())
 
 
-def test_a_delegate_is_loaded_and_asked(demo, room, tmp_path, capfd):
+def test_a_delegate_is_loaded_and_asked(tiny, room, tmp_path, capfd):
     compiler = shutil.which("cc") or pytest.skip("needs a C compiler")
     succeed(compiler, "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "idle.so", input=IDLE_DELEGATE)
-    model = demo / "export/model.tflite"
+    model = tiny / "export/model.tflite"
     labels = msf.Segmenter(model, delegate=tmp_path / "idle.so")(room.rgb, room.depth).labels
     assert "delegate asked" in capfd.readouterr().err
     assert np.mean(labels == msf.Segmenter(model)(room.rgb, room.depth).labels) > 0.999
@@ -99,18 +101,19 @@ def test_a_delegate_is_loaded_and_asked(demo, room, tmp_path, capfd):
         msf.Segmenter(model, delegate=tmp_path / "absent.so")
 
 
-def test_litert_alone(demo, room, monkeypatch):
-    monkeypatch.chdir(demo / "export")
+def test_litert_alone(tiny, room, monkeypatch):
+    monkeypatch.chdir(tiny / "export")
     exec(LITERT_ALONE, scope := {"rgb": room.rgb, "metres": room.depth})
     assert scope["names"][:2] == ["wall", "floor"]
     np.testing.assert_array_equal(scope["labels"], msf.Segmenter("model_int8.tflite")(room.rgb, room.depth).labels)
 
 
-def test_the_camera_loop_on_a_realsense_recording(demo, monkeypatch):
+@pytest.mark.slow
+def test_the_camera_loop_on_a_realsense_recording(tiny, monkeypatch):
     rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)
     config = rs.config()
     config.enable_device_from_file(str(shared("data/samples/rosbag/single_depth_color_640x480.bag")), False)
-    monkeypatch.chdir(demo / "export")
+    monkeypatch.chdir(tiny / "export")
     with mock.patch.object(rs, "config", return_value=config):
         exec(CAMERA_LOOP, scope := {})
     assert (scope["unit"], scope["lens"].fx) == (pytest.approx(0.001), pytest.approx(613.2, abs=0.1))

@@ -9,7 +9,6 @@ from ruamel.yaml import YAML
 from tensorflow.core.protobuf import config_pb2, named_tensor_pb2
 from tensorflow_serving.config import model_server_config_pb2
 
-from keras_msf.core import protos
 from tests.support import ROOT
 
 SERVING = ROOT / "serving"
@@ -26,16 +25,18 @@ def parse(name, message):
 def unpackaged(request, tmp_path):
     """BatchingParameters and MonitoringConfig, which tensorflow-serving-api leaves out."""
     if request.param == "table":
+        file = descriptor_pb2.FileDescriptorProto(name="unpackaged.proto")
         sizes = ("max_batch_size", "batch_timeout_micros", "max_enqueued_batches", "num_batch_threads")
-        table = protos.define(
-            {
-                "Wrapped": {"value": (1, "int64")},
-                "Batching": {name: (number, "Wrapped") for number, name in enumerate(sizes, 1)},
-                "Prometheus": {"enable": (1, "bool"), "path": (2, "string")},
-                "Monitoring": {"prometheus_config": (1, "Prometheus")},
-            }
-        )
-        return table.Batching, table.Monitoring
+        for message, fields in {
+            "Wrapped": {"value": {"type": "TYPE_INT64"}},
+            "Batching": {name: {"type_name": "Wrapped"} for name in sizes},
+            "Prometheus": {"enable": {"type": "TYPE_BOOL"}, "path": {"type": "TYPE_STRING"}},
+            "Monitoring": {"prometheus_config": {"type_name": "Prometheus"}},
+        }.items():
+            numbered = [{"name": name, "number": n, **fields[name]} for n, name in enumerate(fields, 1)]
+            file.message_type.add(name=message, field=numbered)
+        classes = message_factory.GetMessages([file])
+        return classes["Batching"], classes["Monitoring"]
     source = os.environ.get("MSF_SERVING_SOURCE") or pytest.skip("needs MSF_SERVING_SOURCE, a checkout of TF Serving")
     pytest.importorskip("grpc_tools")
     # TensorFlow's own messages come from its package.

@@ -41,7 +41,7 @@ def place(request):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
-        base = request.getfixturevalue("demo") / "export/saved_model"
+        base = request.getfixturevalue("tiny") / "export/saved_model"
         with subprocess.Popen([binary, f"--port={port}", "--model_name=msf", f"--model_base_path={base}"]) as process:
             yield f"127.0.0.1:{port}/msf"
             process.terminate()
@@ -86,12 +86,12 @@ def test_our_client_and_both_signatures_give_the_same_labels(client):
     np.testing.assert_array_equal(tf.make_ndarray(outputs["confidence"])[0], ours.confidence)
     files = {"rgb": None, "depth": None, "rgb_bytes": [encode_png(ROOM.rgb)]}
     files |= {"depth_bytes": [encode_png(MILLIMETRES)]} if client.ours.info.uses_depth else {}
-    (picture,) = client.predict({"signature_name": "encoded"}, files).outputs["labels_bytes"].string_val
-    np.testing.assert_array_equal(Image.open(io.BytesIO(picture)), ours.labels)
+    (mask,) = client.predict({"signature_name": "encoded"}, files).outputs["labels_bytes"].string_val
+    np.testing.assert_array_equal(Image.open(io.BytesIO(mask)), ours.labels)
 
 
 @pytest.mark.parametrize(
-    ("fault", "code"),
+    ("change", "code"),
     [
         ({"spec": {"name": "other"}}, "NOT_FOUND"),
         ({"spec": {"version": {"value": 10**9}}}, "NOT_FOUND"),
@@ -106,9 +106,9 @@ def test_our_client_and_both_signatures_give_the_same_labels(client):
         ({"output_filter": ["labels", "labels"]}, "INVALID_ARGUMENT"),
     ],
 )
-def test_faults_get_their_status_codes(client, fault, code):
+def test_bad_requests_get_their_status_codes(client, change, code):
     with pytest.raises(grpc.RpcError) as refusal:
-        client.predict(**fault)
+        client.predict(**change)
     assert refusal.value.code().name == code
 
 

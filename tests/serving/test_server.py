@@ -43,7 +43,7 @@ def wait_for(condition):
         if condition():
             return
         time.sleep(0.05)
-    pytest.fail("It never happened.")
+    pytest.fail("Timed out waiting for the server.")
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def wait_for(condition):
             "over the limit",
         ),
         ("encoded", "rgb_bytes", tf.make_tensor_proto(b"one for all", shape=(64,)), "one file for each"),
-        ("encoded", "rgb_bytes", tf.make_tensor_proto([encode_png(photo(0))[:20] + bytes(99)]), "sound JPEG or PNG"),
+        ("encoded", "rgb_bytes", tf.make_tensor_proto([encode_png(photo(0))[:20] + bytes(99)]), "valid JPEG or PNG"),
     ],
 )
 def test_a_small_request_cannot_ask_for_much(running, signature, name, tensor, message):
@@ -94,7 +94,7 @@ def test_a_half_copied_version_waits_until_it_is_whole(running, models, tmp_path
     (tmp_path / "9").mkdir()
     (tmp_path / "9/saved_model.pb").symlink_to("nowhere")
     shutil.copytree(models / "second", tmp_path / "2", ignore=shutil.ignore_patterns("variables.*"))
-    wait_for(lambda: "Version 2 is passed over" in capsys.readouterr().err)
+    wait_for(lambda: "Version 2 is skipped" in capsys.readouterr().err)
     np.testing.assert_array_equal(segmenter(rgb).confidence, first)
     shutil.copytree(models / "second/variables", tmp_path / "2/variables", dirs_exist_ok=True)
     wait_for(lambda: running.version == 2)
@@ -112,6 +112,7 @@ def test_a_client_never_misnames_a_new_versions_classes(running, models, tmp_pat
     assert len(msf.Segmenter(running.url).classes) == 4
 
 
+@pytest.mark.slow
 def test_no_answer_is_lost_or_wrong_under_load_and_a_swap(models):
     report = serving_load.run(models / "first", models / "second", requests=240, size=(48, 36))
     assert (report["faults"], report["answers"], report["malformed"]) == ([], 240, 24)

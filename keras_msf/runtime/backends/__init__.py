@@ -7,6 +7,7 @@ from typing import Any
 
 from keras_msf.core import presets
 from keras_msf.core.errors import InputError
+from keras_msf.core.model_info import ModelInfo
 from keras_msf.export.contract import Backend
 from keras_msf.export.targets import TARGETS
 from keras_msf.export.targets.base import ExportTarget
@@ -37,6 +38,19 @@ def is_keras_model(model: Any) -> bool:
 def needs_tensorflow(model: Any) -> bool:
     export = _find_export(model)
     return export[0].needs_tensorflow if export else not _is_address(model)
+
+
+def describe(model: str) -> ModelInfo | None:
+    """Describe a model without loading it, where that is possible. Refuse a path that is not a model."""
+    if export := _find_export(model):
+        target, path = export
+        return target.describe(path)
+    if _is_address(model):
+        return None
+    # Not at the top, because a robot's Python may lack tomllib.
+    from keras_msf.core import catalog
+
+    return catalog.describe(model)
 
 
 def check_delegate(model: Any, delegate: Any) -> None:

@@ -1,11 +1,11 @@
-"""A server's address. It holds every setting, so that the command line and Python say them alike."""
+"""A server's address. It holds every setting, so that they are the same on the command line and in Python."""
 
 import math
 import re
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, urlsplit
 
 import grpc
 
@@ -35,14 +35,19 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> "Address":
-        match = re.fullmatch(r"grpc(s?)://([^/\s?]+:\d+)(?:/([^/\s?]+))?/?(?:\?(.*))?", url)
-        if not match:
-            raise InputError(f"{url!r} is not a server's address. Write grpc://HOST:PORT/NAME.")
+        try:
+            parts = urlsplit(url, allow_fragments=False)
+            name = re.fullmatch(r"/?([^/\s]*)/?", parts.path)
+            if not parts.hostname or parts.port is None or not name:
+                raise ValueError(url)
+        except ValueError as error:
+            raise InputError(f"{url!r} is not a server's address. Write grpc://HOST:PORT/NAME.") from error
         settings: dict[str, Any] = {}
-        for key, _, text in (part.partition("=") for part in (match[4] or "").split("&") if part):
+        # In a file's path, + is not a space.
+        for key, text in parse_qsl(parts.query.replace("+", "%2B"), keep_blank_values=True):
             check_choice("setting", key, [field.name for field in fields(cls)[3:]])
-            settings[key] = _number(key, text) if key in _NUMBERS else unquote(text)
-        return cls(match[2], match[3] or "msf", bool(match[1]), **settings)
+            settings[key] = _number(key, text) if key in _NUMBERS else text
+        return cls(parts.netloc, name[1] or "msf", parts.scheme == "grpcs", **settings)
 
     def __post_init__(self) -> None:
         check_choice("way to send", self.send, ("raw", "jpeg", "png"))
@@ -56,7 +61,7 @@ class Address:
     def open_channel(self) -> grpc.Channel:
         options = [
             *MESSAGE_LIMITS,
-            # A proxy from the environment would look for this machine's server on its own loopback.
+            # A proxy from the environment would connect to its own loopback, not to this machine's.
             ("grpc.enable_http_proxy", int(not _LOOPBACK.fullmatch(self.target))),
             # By default, a server that comes back may go unnoticed for two minutes.
             ("grpc.initial_reconnect_backoff_ms", 100),
@@ -74,5 +79,5 @@ def _number(key: str, text: str) -> float:
     except ValueError:
         value = math.nan
     if not 0 <= value < (2**63 if key == "version" else 1e6):
-        raise InputError(f"{key}={text} needs a number from 0 up. Times are in seconds.")
+        raise InputError(f"{key}={text} needs a number, 0 or more. Times are in seconds.")
     return value

@@ -21,7 +21,7 @@ class SavedModel(ExportTarget):
 
         writer.write_saved_model(job.network, path)
         written = backend.SavedModelBackend(path)
-        writer.require_same_signatures(written, job.sample)
+        warm_up.require_same_signatures(written, job.sample)
         warm_up.write_warm_up(path, written, job.frame_size)
 
     def open(self, path: Path, threads: int | None = None, delegate: Any = None) -> Backend:

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import as_input_error
 from keras_msf.core.frame import Array, Size
 from keras_msf.core.model_info import ModelInfo
 from keras_msf.core.threads import limited_cores
@@ -26,17 +26,14 @@ class SavedModelBackend:
         threads = threads or limited_cores()
         config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=threads or 0, allow_soft_placement=True)
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
-        try:
+        failures = (DecodeError, KeyError, RuntimeError, TypeError, ValueError, tf.errors.OpError)
+        with as_input_error(failures, f"{path} is damaged, or was not written by msf export"):
             check_operations(path)
             with self._session.graph.as_default():
                 meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(path))
             self.signatures = {name: s for name, s in meta_graph.signature_def.items() if not name.startswith("__")}
             self._description = self.call(INFO_SIGNATURE, {"index": [0]})
             self.info = ModelInfo.from_json(json.loads(self._description["info"][0]))
-        except InputError:
-            raise
-        except (DecodeError, KeyError, RuntimeError, TypeError, ValueError, tf.errors.OpError) as error:
-            raise InputError(f"{path} is damaged, or was not written by msf export.") from error
 
     def call(
         self, signature: str, inputs: Mapping[str, Any], outputs: Iterable[str] = (), timeout: float | None = None

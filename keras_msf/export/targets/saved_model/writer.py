@@ -1,23 +1,16 @@
 """The SavedModel and its three signatures."""
 
-import io
 import json
 import math
 from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
-from PIL import Image
 
-from keras_msf.core.depth import BACKGROUND_METRES, PLAUSIBLE_METRES, to_millimetres
-from keras_msf.core.frame import Frame
+from keras_msf.core.depth import BACKGROUND_METRES, PLAUSIBLE_METRES
 from keras_msf.export.contract import DEFAULT_SIGNATURE, ENCODED_SIGNATURE, INFO_SIGNATURE
 from keras_msf.export.graph import frame_specs, label_frames, save_signatures
-from keras_msf.export.targets.saved_model.backend import SavedModelBackend
 from keras_msf.export.targets.saved_model.decoding_ops import decode_depth, decode_rgb, require
-from keras_msf.export.verification import MIN_AGREEMENT, require_agreement
 from keras_msf.imaging import fingerprints
-from keras_msf.imaging.encoding import encode_png
 from keras_msf.models import SegmentationNetwork
 
 
@@ -69,18 +62,3 @@ def write_saved_model(network: SegmentationNetwork, path: Path) -> None:
         ),
     }
     save_signatures(network, signatures, path)
-
-
-def require_same_signatures(saved_model: SavedModelBackend, frame: Frame) -> None:
-    """Require the same labels from a frame's files as from its arrays.
-
-    Keras is a poor reference for a single frame: rounding may flip a pooling index of SegNet's, which moves a patch.
-    """
-    arrays, files = {"rgb": frame.rgb[None]}, {"rgb_bytes": [encode_png(frame.rgb)]}
-    if saved_model.info.uses_depth:
-        millimetres = to_millimetres(np.zeros(frame.labels.shape) if frame.depth is None else frame.depth)
-        arrays["depth"] = millimetres[None].astype(np.float32) * np.float32(0.001)
-        files["depth_bytes"] = [b"" if frame.depth is None else encode_png(millimetres)]
-    mask = Image.open(io.BytesIO(saved_model.call(ENCODED_SIGNATURE, files)["labels_bytes"][0]))
-    agreement = float(np.mean(np.asarray(mask) == saved_model.run(arrays)["labels"][0]))
-    require_agreement("The encoded signature", agreement, MIN_AGREEMENT, reference="the default one")

@@ -8,7 +8,7 @@ from typing import Any
 
 from ai_edge_litert.interpreter import Interpreter, load_delegate
 
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import as_input_error
 from keras_msf.core.frame import Array, Size
 from keras_msf.core.threads import cores
 from keras_msf.export.contract import DEFAULT_SIGNATURE
@@ -18,12 +18,10 @@ from keras_msf.export.targets.tflite.metadata import read_tflite
 def _load_delegate(delegate: Any) -> Any:
     if not isinstance(delegate, str | os.PathLike):
         return delegate
-    try:
+    with as_input_error((OSError, ValueError, AttributeError), f"The delegate {delegate} cannot be loaded"):
         # Try it first, because LiteRT prints a traceback for a library that does not open.
         ctypes.CDLL(str(delegate))
         return load_delegate(str(delegate))
-    except (OSError, ValueError, AttributeError) as error:
-        raise InputError(f"The delegate {delegate} cannot be loaded: {error}") from error
 
 
 class LiteRTBackend:
@@ -32,15 +30,11 @@ class LiteRTBackend:
     def __init__(self, path: Path, threads: int | None, delegate: Any = None) -> None:
         delegates = [] if delegate is None else [_load_delegate(delegate)]
         content, self.info, self._trained_on = read_tflite(path)
-        try:
+        how = " with this delegate" if delegates else ""
+        with as_input_error((ValueError, RuntimeError), f"LiteRT cannot run {path}{how}"):
             interpreter = Interpreter(
                 model_content=content, num_threads=threads or cores(), experimental_delegates=delegates
             )
-        except ValueError as error:
-            raise InputError(f"{path} is damaged, or was not written by msf export.") from error
-        except RuntimeError as error:
-            how = " with this delegate" if delegates else ""
-            raise InputError(f"LiteRT cannot run {path}{how}: {error}") from error
         self._runner = interpreter.get_signature_runner(DEFAULT_SIGNATURE)
         _, height, width, _ = self._runner.get_input_details()["rgb"]["shape"].tolist()
         self.frame_size = Size(width, height)

@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from keras_msf.core.errors import InputError
+from keras_msf.core.errors import InputError, as_input_error
 from keras_msf.core.frame import Array
 from keras_msf.core.model_info import ModelInfo
 from keras_msf.imaging import fingerprints
@@ -29,7 +29,8 @@ def write_tflite(path: Path, flatbuffer: bytes, info: ModelInfo, trained_on: Arr
 def read_tflite(path: Path) -> tuple[bytes, ModelInfo, Array]:
     """Return the file's bytes, description and `trained_on`. Overwriting a mapped file would crash the process."""
     content = path.read_bytes()
-    try:
+    failures = (zipfile.BadZipFile, KeyError, ValueError, TypeError)
+    with as_input_error(failures, f"{path} is damaged, or was not written by msf export"):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             entries = {name: archive.read(name) for name in (_INFO, _CHECKSUM, _FRAMES) if name in archive.namelist()}
             flatbuffer = memoryview(content)[: archive.getinfo(_INFO).header_offset]
@@ -38,7 +39,3 @@ def read_tflite(path: Path) -> tuple[bytes, ModelInfo, Array]:
             raise InputError(f"{path} is damaged: its checksum differs.", "Copy or export it again.")
         info = ModelInfo.from_json(json.loads(entries[_INFO]))
         return content, info, fingerprints.from_text(entries.get(_FRAMES, b""))
-    except InputError:
-        raise
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError) as error:
-        raise InputError(f"{path} is damaged, or was not written by msf export.") from error

@@ -1,0 +1,1 @@
+from tests.exported import *  # noqa: F403
