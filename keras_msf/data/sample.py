@@ -30,7 +30,7 @@ class Part(Generic[Content]):
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """One frame. Labels are read as class ids, depth in the source's unit, and instances as Cityscapes' ids.
+    """One frame. Labels are read as uint8 class ids, depth in the source's unit, and instances as Cityscapes' ids.
 
     A sample without labels is stored without them, and reads back as all void.
     """

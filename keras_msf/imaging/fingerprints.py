@@ -70,8 +70,8 @@ def from_text(text: str | bytes) -> Array:
 
 def are_copies(first: Array, second: Array) -> Array:
     """Return a matrix that says which of the first frames are copies of which of the second."""
-    ours, theirs = first[:, :-1].astype(np.float64), second[:, :-1].astype(np.float64)
-    squares = (ours**2).sum(1)[:, None] + (theirs**2).sum(1) - 2 * ours @ theirs.T
+    a, b = first[:, :-1].astype(np.float64), second[:, :-1].astype(np.float64)
+    squares = (a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * a @ b.T
     return squares <= np.maximum(first[:, -1:], second[:, -1]).astype(np.float64) ** 2
 
 

@@ -30,6 +30,8 @@ def _stack(frames: list[Pair]) -> Pair:
     return inputs, targets["labels"] if len(targets) == 1 else targets
 
 
+# Not Grain: it took the same CPU time a frame, brings more dependencies, and shuffles differently, so that an
+# interrupted run would resume on other batches.
 class Batches(keras.utils.PyDataset):
     """One epoch of `(inputs, targets)` batches, as a Keras `PyDataset`. Each epoch is shuffled and augmented anew.
 

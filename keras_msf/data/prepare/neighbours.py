@@ -114,8 +114,8 @@ class Neighbours:
         count = len(self._originals)
         group_of = np.arange(count)
         for rows, linked in self._links(np.ones(count, bool), level):
-            ours, theirs = np.nonzero(linked & (group_of[rows, None] != group_of))
-            edges = coo_array((np.ones(len(ours), bool), (group_of[rows[ours]], group_of[theirs])), (count, count))
+            row, column = np.nonzero(linked & (group_of[rows, None] != group_of))
+            edges = coo_array((np.ones(len(row), bool), (group_of[rows[row]], group_of[column])), (count, count))
             group_of = csgraph.connected_components(edges, directed=False)[1][group_of]
         order = np.argsort(group_of, kind="stable")
         return np.split(order, np.flatnonzero(np.diff(group_of[order])) + 1)

@@ -37,7 +37,7 @@ def _open_source(src: Path, depth_unit: DepthUnit | None, options: ReaderOptions
         fault = f"`depth_unit=` is given, but {src} has no depth/ folder, nor `depth:` in a YAML file."
         raise InputError(fault, "Add the depth or, for colour alone, leave the unit out.")
     source = replace(source, depth_unit=unit or source.depth_unit)
-    # A missing unit is the commonest mistake, and one frame is enough to show it.
+    # A missing unit is the most common mistake, and one frame is enough to show it.
     if source.has_depth and source.depth_unit is None:
         loading.load(source.samples[0], None)
     return source

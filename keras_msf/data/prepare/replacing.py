@@ -62,8 +62,8 @@ def _difference(folder: Path, earlier: dict[str, Array], source: Source) -> str 
         return "has other classes"
     if not earlier:
         return "cannot be compared with them, since they are damaged" if source_of(folder) else None
-    ours = fingerprints.stack(appearance.fingerprint for appearance in appearances_of(source.samples))
-    kept = fingerprints.among(fingerprints.union(*earlier.values()), ours)
+    offered = fingerprints.stack(appearance.fingerprint for appearance in appearances_of(source.samples))
+    kept = fingerprints.among(fingerprints.union(*earlier.values()), offered)
     return f"lacks {(~kept).sum():,} of their frames" if kept.mean() < _MIN_FRAMES_KEPT else None
 
 

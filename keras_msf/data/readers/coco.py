@@ -145,5 +145,5 @@ def _divide(root: Path, frames: list[tuple[str, Sample]], options: ReaderOptions
         samples[name], split_of[name] = replace(sample, name=name), split
     refuse_all("These frames are listed twice. Give one JSON file as SRC, or remove the repeats:", repeats)
     samples = add_depth(root, samples, options)
-    names_splits = any(split != "train" for split in split_of.values())
-    return group_by_split(samples, split_of.get) if names_splits else read_splits(root, samples)
+    has_splits = any(split != "train" for split in split_of.values())
+    return group_by_split(samples, split_of.get) if has_splits else read_splits(root, samples)

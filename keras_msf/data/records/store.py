@@ -88,7 +88,7 @@ class Records:
             )
 
     def with_val_in_train(self) -> "Records":
-        """Add the val frames, and any in the gap split, to train, for a final fit. That fit has no valid val score.
+        """Add the val frames, and any in the gap split, to train, for a final fit. Val can then no longer score it.
 
         Returns:
             A copy of these records with the larger train split. The folder is not changed.
@@ -203,10 +203,8 @@ class Records:
         self.check_split(split)
         if not len(trained_on):
             return list(range(self.splits[split]))
-        plain, mirrored = (
-            fingerprints.among(self.fingerprints(split, flipped), trained_on) for flipped in (False, True)
-        )
-        return np.flatnonzero(~plain & ~mirrored).tolist()
+        seen = [fingerprints.among(self.fingerprints(split, mirrored), trained_on) for mirrored in (False, True)]
+        return np.flatnonzero(~np.any(seen, axis=0)).tolist()
 
     def scorable(self, split: str, trained_on: Array) -> list[int]:
         """Like `unseen`, and warn of how many are left out."""

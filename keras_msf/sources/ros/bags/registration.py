@@ -33,9 +33,10 @@ def _common_prefix(first: str, second: str) -> int:
 
 def difference(bag: BagReader, depth: str, colour: str, frame_of: dict[str, str]) -> str | None:
     """Say what differs between the two cameras, if anything. `frame_of` has `depth` and every colour topic."""
-    ours, theirs = _intrinsics(bag, depth), _intrinsics(bag, colour)
-    if ours is not None and theirs is not None and np.abs(ours - theirs).max() > _INTRINSICS_TOLERANCE * theirs[0]:
-        lenses = (f"focal length {fx:.0f} and centre ({cx:.0f}, {cy:.0f})" for fx, cx, _, cy in (ours, theirs))
+    depth_k, colour_k = _intrinsics(bag, depth), _intrinsics(bag, colour)
+    are_known = depth_k is not None and colour_k is not None
+    if are_known and np.abs(depth_k - colour_k).max() > _INTRINSICS_TOLERANCE * colour_k[0]:
+        lenses = (f"focal length {fx:.0f} and centre ({cx:.0f}, {cy:.0f})" for fx, cx, _, cy in (depth_k, colour_k))
         return f"it has {next(lenses)}, and the colour {next(lenses)}"
     here, there = realsense.position(bag, depth), realsense.position(bag, colour)
     if here is not None and there is not None:
