@@ -146,7 +146,7 @@ def main() -> None:
     parser.add_argument("--frame-size", type=Size.parse, default=Size(640, 480))
     arguments = parser.parse_args()
     first, second = arguments.models
-    report = overhead(first, arguments.frame_size) | run(first, second, arguments.requests, arguments.frame_size)
+    report: dict[str, Any] = overhead(first, arguments.frame_size) | run(first, second, arguments.requests, arguments.frame_size)
     print_rows(report)
     for fault in report["faults"]:
         print(fault, file=sys.stderr)

@@ -134,7 +134,8 @@ def returned_classes(target: Any) -> Iterator[type]:
 
 def public_names() -> dict[str, Any]:
     """Return everything that the page lists, by the name under which it does."""
-    names = {f"msf.{name}": getattr(msf, name) for name in sorted(msf.__all__, key=str.lower) if name != "layers"}
+    exported = set(vars(msf)["__all__"]) - {"layers"}
+    names = {f"msf.{name}": getattr(msf, name) for name in sorted(exported, key=str.lower)}
     for target in list(names.values()):
         names |= {kind.__name__: kind for kind in returned_classes(target) if kind not in names.values()}
     return names | {f"msf.layers.{name}": getattr(msf.layers, name) for name in sorted(msf.layers.__all__)}
