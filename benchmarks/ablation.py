@@ -78,7 +78,8 @@ def costs(recipes: dict[str, Recipe], records: Records, scratch: Path) -> dict[s
         network = new_network(replace(recipe, weights="none", views=0), records)
         parameters.append(network.count_params())
         TFLiteWriter(network.folded(), records.frame_size, scratch / name).write_float(scratch / f"{name}.tflite")
-        calls.append(partial(Segmenter(scratch / f"{name}.tflite", threads=THREADS), frame.rgb, frame.depth))
+        segmenter = Segmenter(scratch / f"{name}.tflite", threads=THREADS)
+        calls.append(partial(segmenter, frame.rgb, frame.depth if network.uses_depth else None))
     latencies = np.median(milliseconds(calls, ROUNDS), axis=1)
     return dict(zip(recipes, zip(parameters, latencies, strict=True), strict=True))
 

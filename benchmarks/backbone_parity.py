@@ -7,6 +7,7 @@ import sys
 
 import keras
 import numpy as np
+import results
 
 from keras_msf.core.catalog import BACKBONES, BackboneSpec
 from keras_msf.core.frame import Array
@@ -52,10 +53,11 @@ def summary(maps: list[Array]) -> list[float]:
 
 def main() -> None:
     for spec in (BACKBONES[name] for name in sys.argv[1:] or BACKBONES):
-        wanted = source_features(spec)
-        pairs = zip(ported_features(spec), wanted, strict=True)
+        expected = source_features(spec)
+        pairs = zip(ported_features(spec), expected, strict=True)
         error = max(np.abs(ours - theirs).max() / np.abs(theirs).max() for ours, theirs in pairs)
-        print(f"{spec.name}: largest relative error {error:.1e}; the source's summary {summary(wanted)}")
+        results.print_row(spec.name, error=f"{error:.0e}")
+        print(f"  The source's summary, for the tests: {summary(expected)}")
 
 
 if __name__ == "__main__":

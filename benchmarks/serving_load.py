@@ -111,7 +111,7 @@ def run(first: Path, second: Path, requests: int, size: tuple[int, int]) -> dict
     }
 
 
-def overhead(model: Path, size: Size) -> dict[str, float]:
+def overhead(model: Path, size: Size) -> dict[str, Any]:
     """Time the two in turns, and take the median of their differences."""
     frame = render_room(0, size)
     # As the server does, so that the model runs at the same speed on both sides.
@@ -146,7 +146,8 @@ def main() -> None:
     parser.add_argument("--frame-size", type=Size.parse, default=Size(640, 480))
     arguments = parser.parse_args()
     first, second = arguments.models
-    report: dict[str, Any] = overhead(first, arguments.frame_size) | run(first, second, arguments.requests, arguments.frame_size)
+    single_client = overhead(first, arguments.frame_size)
+    report = {**single_client, **run(first, second, arguments.requests, arguments.frame_size)}
     print_rows(report)
     for fault in report["faults"]:
         print(fault, file=sys.stderr)

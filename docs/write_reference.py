@@ -7,7 +7,7 @@ import inspect
 import re
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -109,42 +109,47 @@ def signature(name: str, target: Any) -> str:
     return f"```text\n{call}\n```"
 
 
-def methods(target: Any) -> dict[str, Any]:
-    """Return the methods and properties that a class documents for its users, which it does with a section."""
+def methods(target: Any, listed: Collection[Any] = ()) -> dict[str, Any]:
+    """Return the methods and properties whose docstrings have a section, which marks them as meant for users.
+
+    Those inherited from a `listed` class are left to its entry.
+    """
     found = {}
-    for name in vars(target) if inspect.isclass(target) else ():
-        if name == "__call__" or not name.startswith("_"):
-            member = getattr(target, name)
+    for kind in filter(is_ours, getattr(target, "__mro__", ())):
+        if kind is not target and kind in listed:
+            break
+        for name in vars(kind):
+            member = getattr(target, name, None)
+            is_public = name == "__call__" or not name.startswith("_")
             is_method = inspect.isroutine(member) or isinstance(member, property)
-            if is_method and _HEADING.search(inspect.cleandoc(member.__doc__ or "") + "\n"):
+            if is_public and is_method and _HEADING.search(inspect.cleandoc(member.__doc__ or "") + "\n"):
                 found[name] = member
     return found
 
 
 def returned_classes(target: Any) -> Iterator[type]:
-    """Yield our classes that a function or a class's methods return, and a class's documented base classes."""
+    """Yield our classes that a function, or a class's methods, return."""
     for function in methods(target).values() if inspect.isclass(target) else [target]:
         returned = getattr(function, "__annotations__", {}).get("return")
         if isinstance(returned, str):
             returned = getattr(sys.modules[function.__module__], returned, None)
         if inspect.isclass(returned) and is_ours(returned):
             yield returned
-    yield from (base for base in getattr(target, "__mro__", ())[1:] if is_ours(base) and methods(base))
 
 
 def public_names() -> dict[str, Any]:
     """Return everything that the page lists, by the name under which it does."""
-    exported = set(vars(msf)["__all__"]) - {"layers"}
+    exported = set(msf.__all__) - {"layers"}
     names = {f"msf.{name}": getattr(msf, name) for name in sorted(exported, key=str.lower)}
     for target in list(names.values()):
         names |= {kind.__name__: kind for kind in returned_classes(target) if kind not in names.values()}
     return names | {f"msf.layers.{name}": getattr(msf.layers, name) for name in sorted(msf.layers.__all__)}
 
 
-def python_entry(name: str, target: Any) -> str:
+def python_entry(name: str, target: Any, listed: Collection[Any]) -> str:
     # A class without the prefix is only returned, so its constructor is of no use to the reader.
     parts = [f"### {name}", signature(name, target) if name.startswith("msf.") else "", markdown(target.__doc__)]
-    for member, method in methods(target).items():
+    for member, method in methods(target, listed).items():
         call = f"{target.__name__}.{member}"
         parts += [f"#### `{call}`", signature(call, method), markdown(method.__doc__)]
     return "\n\n".join(filter(None, parts))
@@ -160,8 +165,9 @@ def text() -> str:
     entries = {"Commands": {f"msf {name}": command_entry(name, command) for name, command in commands.items()}}
     entries |= {section: {} for section in SECTIONS}
     section_of = {package: section for section, packages in SECTIONS.items() for package in packages}
-    for name, target in public_names().items():
-        entries[section_of[target.__module__.split(".")[1]]][name] = python_entry(name, target)
+    public = public_names()
+    for name, target in public.items():
+        entries[section_of[target.__module__.split(".")[1]]][name] = python_entry(name, target, public.values())
     index = ["| Section | Contents |", "|---|---|", *(index_row(section, names) for section, names in entries.items())]
     parts = [INTRODUCTION.strip(), "\n".join(index)]
     for section, texts in entries.items():
