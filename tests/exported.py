@@ -16,7 +16,7 @@ __all__ = ["room", "server", "tiny", "trained"]
 
 
 def tiny_fusion(classes):
-    """A user's own model, whose layer that stays float in int8 is inside another model."""
+    """A user's own model, whose layer that stays float in int8 is inside another model, and is called twice."""
 
     def inputs():
         return [keras.Input((None, None, 3), name="rgb"), keras.Input((None, None, 1), name="depth")]
@@ -24,9 +24,10 @@ def tiny_fusion(classes):
     planes = inputs()
     scaled = [keras.layers.Rescaling(1 / 128, -1)(planes[0]), keras.layers.Rescaling(1 / 3, -1)(planes[1])]
     stems = [ConvBlock(16, strides=2)(plane) for plane in scaled]
-    inner = keras.Model(planes, WaveletFusion(name="fusion")(stems), name="inner")
+    fusion = WaveletFusion(name="fusion")
+    inner = keras.Model(planes, fusion([fusion(stems), stems[1]]), name="inner")
     planes = inputs()
-    x = ConvBlock(16, name="fusion_1")(inner(planes))
+    x = ConvBlock(16, name="fusion_conv")(inner(planes))
     return msf.wrap(keras.Model(planes, keras.layers.Conv2D(len(classes), 1)(x)), classes, (96, 72))
 
 

@@ -137,8 +137,8 @@ def test_only_the_float_layers_convolutions_stay_float(trained):
     interpreter = Interpreter(str(trained / "export/model_int8.tflite"))
     is_float = [op["result_types"][0] != np.int8 for op in interpreter._get_ops_details() if "CONV" in op["op_name"]]
     if trained.name == "tiny":
-        # The two of the fusion in its inner model, and not the layer whose name starts alike.
-        assert sum(is_float) == 2 <= len(is_float) - 4
+        # Two in each call of the inner model's fusion, and not the layer whose name starts alike.
+        assert (sum(is_float), len(is_float)) == (4, 8)
     else:
         # Two in each of five fusions, and four in each of two poolings.
         assert sum(is_float) == 18 < len(is_float) / 5

@@ -1,5 +1,6 @@
 """Converting a network to TFLite."""
 
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -67,12 +68,13 @@ class TFLiteWriter:
 
         The latter handle depth, and 8 bits cannot hold metres or tell NaN from a distance.
         """
-        scopes = [f"/{layer.name}/" for layer in self._network.float_layers()]
+        # TensorFlow numbers the scopes of a shared layer's later calls.
+        scopes = [re.compile(rf"/{re.escape(layer.name)}(_\d+)?/") for layer in self._network.float_layers()]
         body = f"/{self._network.body.name}/"
         graph = schema.Model.GetRootAs(self._float_model).Subgraphs(0)
         outputs = (graph.Operators(index).Outputs(0) for index in range(graph.OperatorsLength()))
         names = (graph.Tensors(output).Name().decode() for output in outputs)
-        return [name for name in names if body not in name or any(scope in name for scope in scopes)]
+        return [name for name in names if body not in name or any(scope.search(name) for scope in scopes)]
 
     def _calibrated(self, converter: Any, frames: list[Frame]) -> bytes:
         def inputs() -> Iterator[dict[str, Array]]:
