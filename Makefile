@@ -12,7 +12,7 @@ notebooks:
 
 # Needs uv. This old generator's code loads on every protobuf release that we allow.
 protos:
-	uv run --no-project --with grpcio-tools==1.62.3 --with 'setuptools<80' python -m grpc_tools.protoc -I. --python_out=. $$(git ls-files '*.proto')
+	uv run --no-project --with grpcio-tools==1.63.0 --with protobuf==5.26.1 --with 'setuptools<80' python -m grpc_tools.protoc -I. --python_out=. $$(git ls-files '*.proto')
 
 # Needs uv.
 lock:

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core import storage
-from keras_msf.core.frame import Size
-from keras_msf.core.logs import logger
+from keras_msf.core import Size, logger, runs, storage
 from keras_msf.data.prepare.preparing import prepare
 from keras_msf.data.records.store import Records
 from keras_msf.data.rooms import render_rooms
@@ -25,7 +23,6 @@ from keras_msf.sources.stream import Request
 from keras_msf.training.recipes.planning import plan_run
 from keras_msf.training.trainer import train
 
-_MARKER = ".msf-demo"
 _WORKING_SIZE = Size(96, 72)
 _ROOMS_SHOWN = 6
 
@@ -47,8 +44,7 @@ def _draw_comparison(segmenter: Segmenter, records: Records, path: Path) -> None
 
 def run_demo(out: Path, epochs: int) -> Outcome:
     """Run every step in `out`. A second call continues from what the first left there."""
-    storage.check_output_folder(out, _MARKER)
-    storage.write_bytes(out / _MARKER, b"")
+    storage.write_bytes(out / runs.DEMO_MARKER, b"")
     rooms, run, export = out / "rooms", out / "run", out / "export"
 
     logger.info("1/4 Rendering rooms and writing TFRecords")

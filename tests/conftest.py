@@ -93,11 +93,6 @@ def room(demo_records):
 
 
 @pytest.fixture(scope="session")
-def keras_segmenter(demo):
-    return msf.Segmenter(demo / "run")
-
-
-@pytest.fixture(scope="session")
 def server(demo):
     with Server(demo / "export", port=0) as running:
         yield running

@@ -82,7 +82,8 @@ def small(name, classes=3, size=(56, 42), **options):
     """Any shipped network with random weights, on its smallest backbone."""
     found = {"tiny-vit", "resnet18"}.intersection(catalog.NETWORKS[name].backbones())
     smallest = {"backbone": found.pop()} if found else {}
-    return models.network_class(name)(classes, size, weights=None, **smallest | options)
+    random = {"weights": None} if catalog.NETWORKS[name].backbone else {}
+    return models.network_class(name)(classes, size, **random | smallest | options)
 
 
 def at_step(step, action):

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
+from keras_msf.core import InputError, Size
 from keras_msf.core.depth import UNITS_IN_WORDS
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Size
 
 AnyModel = Annotated[
     str,

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from keras_msf.cli.quiet import start_tensorflow
+from keras_msf.core import runs, storage
 
 
 def demo(
@@ -13,6 +14,7 @@ def demo(
     epochs: Annotated[int, Option(min=1, help="Passes over the training rooms.")] = 12,
 ) -> None:
     """Render rooms, then train, export, serve and predict. Downloads nothing."""
+    storage.check_output_folder(out, runs.DEMO_MARKER)
     start_tensorflow()
     from keras_msf.demo import run_demo
 

@@ -9,7 +9,7 @@ from typer import Option
 from keras_msf.cli.arguments import AnyModel, AsJson, RecordsFolder, Threads, parse_scales
 from keras_msf.cli.loading import load_segmenter
 from keras_msf.cli.tables import print_table
-from keras_msf.core.logs import logger
+from keras_msf.core import logger
 from keras_msf.runtime import backends
 
 _MEANS = {

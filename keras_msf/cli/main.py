@@ -19,7 +19,7 @@ from keras_msf.cli import (
     status,
     train,
 )
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError
 from keras_msf.core.text import printable_lines
 from keras_msf.core.threads import limited_cores
 

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from keras_msf.core.logs import ConsoleHandler, logger
+from keras_msf.core import logger
+from keras_msf.core.logs import ConsoleHandler
 
 _ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)=([^`]*)`")
 

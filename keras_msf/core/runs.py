@@ -15,6 +15,7 @@ CURVES = "curves.png"
 SAMPLES = "samples.png"
 CHECKPOINT = "checkpoint.keras"
 FEATURES = "features"
+DEMO_MARKER = ".msf-demo"
 
 
 def read_description(run: Path) -> dict[str, Any] | None:

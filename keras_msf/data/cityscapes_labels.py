@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from keras_msf.core.classes import Classes, Colour
+from keras_msf.core import Classes, Colour
 
 
 class Label(NamedTuple):

@@ -5,11 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_msf.core import progress, storage
-from keras_msf.core.classes import Classes
+from keras_msf.core import Array, Classes, Frame, InputError, Size, progress, storage
 from keras_msf.core.depth import to_millimetres
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array, Frame, Size
 from keras_msf.imaging.encoding import encode_png
 
 CLASSES = Classes.of(("wall", "floor", "ceiling", "picture", "crate", "ball"))

@@ -5,10 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
-from keras_msf.core.classes import Classes
+from keras_msf.core import Array, Classes, InputError
 from keras_msf.core.depth import DepthUnit
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
 from keras_msf.imaging.decoding import Photo
 
 SPLITS = ("train", "val", "test")

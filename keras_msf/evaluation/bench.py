@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core.frame import Size
+from keras_msf.core import Size
 from keras_msf.data.rooms import render_room
 from keras_msf.runtime.segmenter import Segmenter
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core.frame import Array
+from keras_msf.core import Array
 from keras_msf.core.scores import Confusion, named_scores
 from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL, LABELS
 

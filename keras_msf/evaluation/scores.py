@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_msf.core import progress
-from keras_msf.core.errors import InputError
-from keras_msf.core.logs import logger
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core import InputError, ModelInfo, logger, progress
 from keras_msf.core.scores import Confusion, named_scores
 from keras_msf.data import cityscapes_labels
 from keras_msf.data.records.store import Records

@@ -13,8 +13,7 @@ from typing import Protocol
 
 import numpy as np
 
-from keras_msf.core.frame import Array, Size, resize_nearest, resize_smooth
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core import Array, ModelInfo, Size, resize_nearest, resize_smooth
 
 DEFAULT_SIGNATURE, ENCODED_SIGNATURE, INFO_SIGNATURE = "serving_default", "encoded", "info"
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from filelock import FileLock
 
-from keras_msf.core import storage
-from keras_msf.core.logs import logger
+from keras_msf.core import logger, storage
 from keras_msf.export.report import REPORT, read_report
 from keras_msf.export.targets import TARGETS
 from keras_msf.export.targets.saved_model.versions import SAVED_MODEL_FOLDER, check_saved_model_path, versions_in

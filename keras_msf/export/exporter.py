@@ -9,10 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_msf.core import presets, storage
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Frame, Size
-from keras_msf.core.logs import logger
+from keras_msf.core import Frame, InputError, Size, logger, presets, storage
 from keras_msf.data.records.store import Records
 from keras_msf.export import directory, verification
 from keras_msf.export.frames import CALIBRATION_FRAMES, check_records, frames_to_check, records_of_run

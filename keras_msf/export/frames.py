@@ -7,12 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core import runs
-from keras_msf.core.classes import VOID
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array, Frame, Size
-from keras_msf.core.logs import logger
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core import VOID, Array, Frame, InputError, ModelInfo, Size, logger, runs
 from keras_msf.data.records.store import Records
 from keras_msf.data.rooms import render_room
 

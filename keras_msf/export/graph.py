@@ -8,8 +8,8 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array, Size, nearest_sources
+from keras_msf.core import Array, InputError, Size
+from keras_msf.core.frame import nearest_sources
 from keras_msf.models import SegmentationNetwork, decide, float32_policy, load_model
 
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from keras_msf.core import progress
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Frame
+from keras_msf.core import Frame, InputError, progress
 from keras_msf.core.scores import Confusion
 from keras_msf.export.contract import Backend, run_frame
 

@@ -9,8 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin
 
-from keras_msf.core.errors import InputError, as_input_error, errors_at
-from keras_msf.core.frame import Array, Size
+from keras_msf.core import Array, InputError, Size, as_input_error, errors_at
 
 # Pillow runs Ghostscript for EPS, and only recognises the others. It opens MPO as JPEG.
 _NOT_READ = ("EPS", "WMF", "MPEG", "HDF5", "GRIB", "BUFR", "IPTC")

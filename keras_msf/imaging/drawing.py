@@ -5,8 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from keras_msf.core.classes import VOID, Classes
-from keras_msf.core.frame import Array
+from keras_msf.core import VOID, Array, Classes
 
 _MIN_LISTED_FRACTION = 0.001
 _MAX_NAME_LENGTH = 40

@@ -5,7 +5,7 @@ from typing import Any
 
 from PIL import Image
 
-from keras_msf.core.frame import Array
+from keras_msf.core import Array
 
 
 def encode_png(pixels: Array, **options: Any) -> bytes:

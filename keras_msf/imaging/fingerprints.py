@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from keras_msf.core.frame import Array
+from keras_msf.core import Array
 
 _VALUES, _PROJECTIONS, _STEPS_PER_LEVEL = 64 * 48 * 3, 23, 4
 _BITS = np.unpackbits(np.frombuffer(hashlib.shake_128(b"keras_msf").digest(_PROJECTIONS * _VALUES // 8), np.uint8))

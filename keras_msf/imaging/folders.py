@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from keras_msf.core.errors import InputError, refuse_all
+from keras_msf.core import InputError, refuse_all
 from keras_msf.imaging.decoding import IMAGE_SUFFIXES, UNREADABLE_SUFFIXES
 
 ALL_LEVELS = 32

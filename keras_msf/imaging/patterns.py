@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError
 from keras_msf.imaging.decoding import PLANE_SUFFIXES
 from keras_msf.imaging.folders import ALL_LEVELS, by_name, frame_name, relative_name, walk
 

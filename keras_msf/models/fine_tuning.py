@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from keras_msf.core.classes import Classes, ClassesLike
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
-from keras_msf.core.logs import logger, warn_about
+from keras_msf.core import Array, Classes, ClassesLike, InputError, logger, warn_about
 from keras_msf.models.network import SegmentationNetwork
 
 

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import keras
 
-from keras_msf.core import catalog, presets, runs, storage
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError, catalog, presets, runs, storage
 from keras_msf.models.network import SegmentationNetwork
 from keras_msf.models.presets.io import read_preset
 from keras_msf.models.trained_frames import frames_of_run

@@ -12,10 +12,9 @@ import keras
 from keras import ops
 
 from keras_msf import layers
+from keras_msf.core import Array, Classes, ClassesLike, DepthUse, Frame, ModelInfo, Size, resize_smooth
 from keras_msf.core.catalog import NETWORKS, BackboneSpec, check_size, round_size
-from keras_msf.core.classes import Classes, ClassesLike
-from keras_msf.core.frame import Array, Frame, Size, resize_smooth
-from keras_msf.core.model_info import FORMAT_VERSION, DepthUse, ModelInfo, check_format_version
+from keras_msf.core.model_info import FORMAT_VERSION, check_format_version
 from keras_msf.imaging import fingerprints
 from keras_msf.layers.base import Tensor, constructor_arguments
 from keras_msf.layers.resampling import crop

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from keras_msf.core import Size
 from keras_msf.core.depth import MAX_METRES
-from keras_msf.core.frame import Size
 from keras_msf.layers.base import Tensor
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255

@@ -3,9 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from keras_msf.core import presets, runs
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
+from keras_msf.core import Array, InputError, presets, runs
 from keras_msf.data.prepare.replacing import fingerprints_as_of
 from keras_msf.imaging import fingerprints
 

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_msf.core.classes import VOID
+from keras_msf.core import VOID
 from keras_msf.layers.base import Tensor, register
 from keras_msf.objectives.pixels import label_ids, sum_by_id
 

@@ -6,8 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_msf.core.classes import VOID, Classes, ClassesLike
-from keras_msf.core.frame import Array
+from keras_msf.core import VOID, Array, Classes, ClassesLike
 from keras_msf.layers.base import Tensor, register
 from keras_msf.objectives.pixels import label_ids, predicted_ids, sum_by_id
 

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core.classes import VOID
-from keras_msf.core.frame import Array, Frame, Size, resize_nearest
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core import VOID, Array, Frame, ModelInfo, Size, resize_nearest
 from keras_msf.core.scores import Confusion
 from keras_msf.data.records.store import Records
 from keras_msf.imaging.drawing import classes_in

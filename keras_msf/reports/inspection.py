@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core import progress
-from keras_msf.core.classes import VOID, Classes
-from keras_msf.core.frame import Array, Frame
+from keras_msf.core import VOID, Array, Classes, Frame, progress
 from keras_msf.data.records.manifest import PAGE_NAME
 from keras_msf.data.records.store import Records
 from keras_msf.imaging import drawing

@@ -8,10 +8,7 @@ import cv2
 import jinja2
 import numpy as np
 
-from keras_msf.core import storage
-from keras_msf.core.classes import VOID, Classes
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array, Frame, Size, resize_nearest
+from keras_msf.core import VOID, Array, Classes, Frame, InputError, Size, resize_nearest, storage
 from keras_msf.imaging import drawing
 from keras_msf.imaging.encoding import encode_jpeg
 

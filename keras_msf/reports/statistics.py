@@ -4,9 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from keras_msf.core.classes import VOID
+from keras_msf.core import VOID, Array, Frame, Size
 from keras_msf.core.depth import MAX_METRES
-from keras_msf.core.frame import Array, Frame, Size
 
 # Steps of 1.2%, from 1 cm.
 DEPTH_EDGES = np.geomspace(0.01, MAX_METRES, 1001)

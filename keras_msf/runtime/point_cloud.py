@@ -9,11 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_msf.core import storage
-from keras_msf.core.classes import Classes
+from keras_msf.core import Array, Classes, InputError, Size, storage
 from keras_msf.core.depth import DepthUnit, to_metres
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array, Size
 from keras_msf.imaging import drawing
 from keras_msf.runtime.segmenter import Result, aligned_depth
 

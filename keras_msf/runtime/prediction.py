@@ -5,10 +5,8 @@ from contextlib import ExitStack, suppress
 from itertools import chain, islice
 from pathlib import Path
 
-from keras_msf.core import progress, storage
+from keras_msf.core import Array, InputError, progress, refuse_all, storage
 from keras_msf.core.depth import MissingUnitError
-from keras_msf.core.errors import InputError, refuse_all
-from keras_msf.core.frame import Array
 from keras_msf.imaging import drawing
 from keras_msf.runtime.prediction_files import check_replaceable, is_prediction_of, video_writer, write_image
 from keras_msf.runtime.segmenter import Result, Segmenter

@@ -12,9 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from keras_msf.core import storage
-from keras_msf.core.errors import InputError, refuse_all
-from keras_msf.core.frame import Array, Size, resize_smooth
+from keras_msf.core import Array, InputError, Size, refuse_all, resize_smooth, storage
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.sources.video import opencv_path
 

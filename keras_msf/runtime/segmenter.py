@@ -8,10 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core.classes import Classes
+from keras_msf.core import Array, Classes, InputError, Size, check_choice
 from keras_msf.core.depth import DepthConverter, DepthUnit
-from keras_msf.core.errors import InputError, check_choice
-from keras_msf.core.frame import Array, Size
 from keras_msf.core.threads import map_ahead
 from keras_msf.export.contract import run_frame
 from keras_msf.imaging import drawing

@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_msf.core.errors import InputError, as_input_error
-from keras_msf.core.logs import logger
+from keras_msf.core import InputError, as_input_error, logger
 from keras_msf.export.contract import batch_of_one
 from keras_msf.export.targets.saved_model.backend import SavedModelBackend
 from keras_msf.export.targets.saved_model.versions import find_versions

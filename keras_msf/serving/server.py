@@ -6,7 +6,7 @@ from typing import Self
 
 import grpc
 
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError
 from keras_msf.export.targets.saved_model.versions import check_saved_model_path, find_versions
 from keras_msf.runtime.backends.grpc_address import MESSAGE_LIMITS
 

@@ -17,7 +17,8 @@ from tensorflow_serving.apis import (
     prediction_service_pb2_grpc,
 )
 
-from keras_msf.core.frame import MAX_PIXELS, Array
+from keras_msf.core import Array
+from keras_msf.core.frame import MAX_PIXELS
 from keras_msf.export.contract import DEFAULT_SIGNATURE
 from keras_msf.serving.model_watcher import ModelWatcher, Served
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from keras_msf.core import InputError
 from keras_msf.core.depth import metres_per_unit
-from keras_msf.core.errors import InputError
 from keras_msf.imaging.decoding import IMAGE_SUFFIXES
 from keras_msf.imaging.folders import entries
 from keras_msf.sources import images, video

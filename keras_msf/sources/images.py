@@ -4,10 +4,8 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
+from keras_msf.core import Array, InputError, Size, refuse_all, warn_about
 from keras_msf.core.depth import DepthConverter
-from keras_msf.core.errors import InputError, refuse_all
-from keras_msf.core.frame import Array, Size
-from keras_msf.core.logs import warn_about
 from keras_msf.imaging import decoding
 from keras_msf.imaging.decoding import IMAGE_SUFFIXES, PLANE_SUFFIXES
 from keras_msf.imaging.folders import by_name, entries, frame_name, images_by_name

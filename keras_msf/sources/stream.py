@@ -5,8 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_msf.core.frame import Array
-from keras_msf.core.model_info import DepthUse
+from keras_msf.core import Array, DepthUse
 
 DEFAULT_FPS = 10.0
 

@@ -10,9 +10,7 @@ from typing import NoReturn
 
 import cv2
 
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array, Size
-from keras_msf.core.logs import logger
+from keras_msf.core import Array, InputError, Size, logger
 from keras_msf.sources.newest import newest
 from keras_msf.sources.stream import DEFAULT_FPS, LazyFrame, Stream
 

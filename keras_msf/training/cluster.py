@@ -9,7 +9,7 @@ from typing import Any
 
 import keras
 
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError
 from keras_msf.core.threads import map_ahead
 from keras_msf.data.pipeline.batches import Batches
 

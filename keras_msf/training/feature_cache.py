@@ -16,10 +16,17 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from keras_msf.core import progress, storage
-from keras_msf.core.errors import InputError, check_choice
-from keras_msf.core.frame import Array, Size, resize_nearest, resize_smooth
-from keras_msf.core.logs import logger
+from keras_msf.core import (
+    Array,
+    InputError,
+    Size,
+    check_choice,
+    logger,
+    progress,
+    resize_nearest,
+    resize_smooth,
+    storage,
+)
 from keras_msf.core.threads import cores
 from keras_msf.data.pipeline.augmentation import Augmentation
 from keras_msf.data.pipeline.batches import Batches, Pair
@@ -174,7 +181,8 @@ def _affordable_views(encoder: FrozenEncoder, records: Records, folder: Path, ma
     train, val = (records.splits[split] * _row_type(encoder, split).itemsize for split in ("train", "val"))
     if available < train + val:
         raise CacheTooLargeError(
-            f"The features need {(train + val) / _GIGABYTE:.2g} GB, and {folder} may take {available / _GIGABYTE:.2g} GB."
+            f"The features need {(train + val) / _GIGABYTE:.2g} GB, "
+            f"and {folder} may take {available / _GIGABYTE:.2g} GB."
         )
     return int((available - val) // train)
 

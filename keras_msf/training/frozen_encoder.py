@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import keras
 
-from keras_msf.core.frame import Array
+from keras_msf.core import Array
 from keras_msf.models import SegmentationNetwork
 from keras_msf.models.network import FrozenEncoder
 from keras_msf.models.preprocessing import normalise_rgb

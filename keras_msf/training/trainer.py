@@ -10,9 +10,7 @@ from typing import Any
 
 import keras
 
-from keras_msf.core import progress, runs, storage
-from keras_msf.core.errors import InputError
-from keras_msf.core.logs import logger
+from keras_msf.core import InputError, logger, progress, runs, storage
 from keras_msf.data.pipeline.augmentation import Augmentation
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.data.records.store import Records

@@ -75,6 +75,8 @@ WEIGHT_LAYOUTS = {
 
 
 def test_stored_weights_keep_their_layout(network, saved, monkeypatch, tmp_path):
+    if network.network_name not in WEIGHT_LAYOUTS:
+        pytest.skip("no release has stored this network yet")
     if network.frozen_encoder:
         # At full width, the transformers' files would take most of these tests' time.
         width = {"msfnet-fast": 64, "msfnet-large": 128}[network.network_name]

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from keras_msf.core.classes import VOID
-from keras_msf.core.frame import Array, Frame, Size
+from keras_msf.core import VOID, Array, Frame, Size
 
 _GREY = 116
 _LUMA = np.array([0.299, 0.587, 0.114])

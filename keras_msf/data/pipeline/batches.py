@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import keras
 import numpy as np
 
-from keras_msf.core.classes import VOID
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
+from keras_msf.core import VOID, Array, InputError
 from keras_msf.core.threads import cores
 
 if TYPE_CHECKING:

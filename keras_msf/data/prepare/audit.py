@@ -7,11 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from keras_msf.core.classes import VOID
+from keras_msf.core import VOID, Array, InputError, Size, logger, refuse_all, warn_about
 from keras_msf.core.depth import INDOOR_METRES, METRES_PER_UNIT, check_unambiguous, likely_units
-from keras_msf.core.errors import InputError, refuse_all
-from keras_msf.core.frame import Array, Size
-from keras_msf.core.logs import logger, warn_about
 from keras_msf.data.prepare.class_balance import ClassBalance
 from keras_msf.data.prepare.relabelling import ASK_FOR_UNLABELLED
 from keras_msf.data.sample import GAP, DecodedSample, Sample, Source

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keras_msf.core.frame import Array
+from keras_msf.core import Array
 
 
 class ClassBalance:

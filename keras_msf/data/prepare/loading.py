@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from keras_msf.core import Array, InputError, Size
 from keras_msf.core.depth import INVALID_COUNT, DepthUnit, MissingUnitError, metres_per_unit, to_metres
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array, Size
 from keras_msf.data.sample import Content, DecodedSample, Depth, Part, Sample
 from keras_msf.imaging.decoding import Photo
 

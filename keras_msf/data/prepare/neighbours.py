@@ -8,9 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from keras_msf.core import progress, threads
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
+from keras_msf.core import Array, InputError, progress, threads
 from keras_msf.data.sample import Sample
 from keras_msf.imaging import fingerprints
 

@@ -8,11 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from keras_msf.core import storage
+from keras_msf.core import Array, InputError, check_choice, logger, storage
 from keras_msf.core.depth import DepthUnit, metres_per_unit
-from keras_msf.core.errors import InputError, check_choice
-from keras_msf.core.frame import Array
-from keras_msf.core.logs import logger
 from keras_msf.data.prepare import loading, relabelling, replacing, shards
 from keras_msf.data.prepare.audit import Audit
 from keras_msf.data.prepare.shards import JpegCheck

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from keras_msf.core.classes import VOID, Classes
-from keras_msf.core.errors import InputError
-from keras_msf.core.logs import warn_about
+from keras_msf.core import VOID, Classes, InputError, warn_about
 from keras_msf.data.sample import Part, Sample, Source
 
 ASK_FOR_UNLABELLED = (

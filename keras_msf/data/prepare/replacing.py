@@ -3,10 +3,7 @@
 import os
 from pathlib import Path
 
-from keras_msf.core import storage
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
-from keras_msf.core.logs import warn_about
+from keras_msf.core import Array, InputError, storage, warn_about
 from keras_msf.data.prepare.neighbours import appearances_of
 from keras_msf.data.records import holds
 from keras_msf.data.records.manifest import FILE_NAME, PAGE_NAME, SHARD_NAME, Manifest

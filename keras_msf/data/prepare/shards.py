@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from keras_msf.core import progress, storage, threads
+from keras_msf.core import InputError, progress, storage, threads
 from keras_msf.core.depth import DepthUnit
-from keras_msf.core.errors import InputError
 from keras_msf.data.prepare import loading
 from keras_msf.data.prepare.audit import Audit, FrameStats
 from keras_msf.data.records import codec, tfrecord

@@ -21,11 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_msf.core import threads
-from keras_msf.core.classes import VOID
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
-from keras_msf.core.logs import logger
+from keras_msf.core import VOID, Array, InputError, logger, threads
 from keras_msf.data.prepare.neighbours import Neighbours, Similarity, appearances_of, original_name
 from keras_msf.data.sample import GAP, Sample, Splits
 from keras_msf.imaging import fingerprints

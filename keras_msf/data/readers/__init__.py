@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from keras_msf.core.errors import InputError, check_choice
+from keras_msf.core import InputError, check_choice
 from keras_msf.data.records.manifest import LOCK_NAME
 from keras_msf.data.sample import ReaderOptions, Source
 from keras_msf.imaging.folders import entries

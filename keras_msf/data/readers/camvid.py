@@ -3,9 +3,7 @@
 import re
 from pathlib import Path
 
-from keras_msf.core.classes import VOID, Classes, Colour
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
+from keras_msf.core import VOID, Array, Classes, Colour, InputError
 from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from
 from keras_msf.data.readers.helpers.pairing import pair, photos, planes
 from keras_msf.data.readers.helpers.split_lists import group_by_split

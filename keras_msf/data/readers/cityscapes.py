@@ -5,10 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_msf.core.classes import VOID
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
-from keras_msf.core.logs import logger
+from keras_msf.core import VOID, Array, InputError, logger
 from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL, LABELS
 from keras_msf.data.readers.helpers.json_files import expecting, read_json
 from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from

@@ -6,9 +6,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from keras_msf.core.classes import VOID
-from keras_msf.core.errors import InputError, refuse_all
-from keras_msf.core.frame import Array, Size
+from keras_msf.core import VOID, Array, InputError, Size, refuse_all
 from keras_msf.data.readers.helpers import coco_masks, json_files
 from keras_msf.data.readers.helpers.coco_images import ImageIndex, split_in
 from keras_msf.data.readers.helpers.json_files import background_among, class_name, expecting, has_keys, read_json

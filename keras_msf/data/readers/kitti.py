@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_msf.core.frame import Array
+from keras_msf.core import Array
 from keras_msf.data.cityscapes_labels import CLASSES, INSTANCES_PER_LABEL
 from keras_msf.data.readers import cityscapes
 from keras_msf.data.readers.helpers.pairing import pair, photos, planes

@@ -11,10 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from keras_msf.core.classes import VOID, Classes
-from keras_msf.core.errors import InputError, refuse_all
-from keras_msf.core.frame import Array, Size
-from keras_msf.core.logs import logger, warn_about
+from keras_msf.core import VOID, Array, Classes, InputError, Size, logger, refuse_all, warn_about
 from keras_msf.data.readers.helpers import json_files
 from keras_msf.data.readers.helpers.class_lists import read_names
 from keras_msf.data.readers.helpers.json_files import background_among, class_name, expecting, has_keys, read_json

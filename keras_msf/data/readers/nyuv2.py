@@ -3,9 +3,7 @@
 import re
 from pathlib import Path
 
-from keras_msf.core.classes import VOID, Classes
-from keras_msf.core.errors import InputError
-from keras_msf.core.logs import logger
+from keras_msf.core import VOID, Classes, InputError, logger
 from keras_msf.data.readers.helpers import matlab
 from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from
 from keras_msf.data.readers.helpers.pairing import pair, photos, planes

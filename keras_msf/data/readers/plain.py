@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from keras_msf.core.errors import InputError
-from keras_msf.core.logs import warn_about
+from keras_msf.core import InputError, warn_about
 from keras_msf.data.readers.helpers.class_lists import read_classes
 from keras_msf.data.readers.helpers.label_table import LabelTable
 from keras_msf.data.readers.helpers.pairing import pair, photos, planes

@@ -4,11 +4,8 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from keras_msf.core.classes import Classes
+from keras_msf.core import Array, Classes, InputError, warn_about
 from keras_msf.core.depth import INVALID_COUNT
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
-from keras_msf.core.logs import warn_about
 from keras_msf.data.readers import nyuv2
 from keras_msf.data.readers.helpers import matlab
 from keras_msf.data.readers.helpers.label_table import LabelTable, counted_from

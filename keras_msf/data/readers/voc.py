@@ -5,8 +5,7 @@ from functools import partial
 from itertools import compress
 from pathlib import Path
 
-from keras_msf.core.classes import VOID, Classes, Colour
-from keras_msf.core.errors import InputError
+from keras_msf.core import VOID, Classes, Colour, InputError
 from keras_msf.core.threads import map_on_cores
 from keras_msf.data.readers.helpers.class_lists import ClassList, read_classes
 from keras_msf.data.readers.helpers.json_files import background_among

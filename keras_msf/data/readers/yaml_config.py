@@ -9,8 +9,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
+from keras_msf.core import InputError, errors_at
 from keras_msf.core.depth import metres_per_unit
-from keras_msf.core.errors import InputError, errors_at
 from keras_msf.data.readers import YAML_EXAMPLE, YAML_NAME
 from keras_msf.data.readers.helpers.pairing import Files, pair
 from keras_msf.data.readers.helpers.split_lists import divide, read_splits

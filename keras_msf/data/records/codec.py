@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from keras_msf.core.classes import VOID
-from keras_msf.core.frame import Array, Frame
+from keras_msf.core import VOID, Array, Frame
 from keras_msf.data.records.example_pb2 import Example  # type: ignore[attr-defined]
 from keras_msf.data.sample import DecodedSample
 from keras_msf.imaging.decoding import Embedded, read_plane, read_rgb

@@ -12,8 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from keras_msf.core import runs, storage
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError, runs, storage
 from keras_msf.data.records.manifest import FORMAT_VERSION, Manifest
 
 _PREFIX = ".msf-run-"

@@ -5,10 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from keras_msf.core import storage
-from keras_msf.core.classes import Classes
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Size
+from keras_msf.core import Classes, InputError, Size, storage
 
 FORMAT_VERSION = 1
 FILE_NAME = "manifest.json"

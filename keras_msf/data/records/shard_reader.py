@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from keras_msf.core.errors import InputError, as_input_error
-from keras_msf.core.frame import Array, Frame
+from keras_msf.core import Array, Frame, InputError, as_input_error
 from keras_msf.data.records import codec, holds, tfrecord
 from keras_msf.data.sample import Content
 

@@ -10,10 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from keras_msf.core.errors import InputError, check_choice, refuse_all
-from keras_msf.core.frame import Array, Frame, Size
-from keras_msf.core.logs import logger
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core import Array, Frame, InputError, ModelInfo, Size, check_choice, logger, refuse_all
 from keras_msf.core.threads import map_on_cores
 from keras_msf.data.pipeline.augmentation import Augmentation
 from keras_msf.data.records import holds

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from keras_msf.core.frame import Frame, Size
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core import Frame, ModelInfo, Size
 from keras_msf.export.contract import Backend
 from keras_msf.export.verification import MIN_AGREEMENT
 

@@ -9,9 +9,8 @@ from typing import TypeAlias
 import huggingface_hub
 import safetensors
 
+from keras_msf.core import Array, InputError
 from keras_msf.core.catalog import WEIGHTS_FILE, BackboneSpec
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
 from keras_msf.layers import ConvBlock
 
 Weights: TypeAlias = str | os.PathLike[str] | None

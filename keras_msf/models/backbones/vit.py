@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import keras
 import numpy as np
 
+from keras_msf.core import Array
 from keras_msf.core.catalog import BackboneSpec
-from keras_msf.core.frame import Array
 from keras_msf.layers import PatchEmbedding, TokenGrid, TransformerBlock
 from keras_msf.layers.base import Tensor
 from keras_msf.models.backbones.backbone import BACKBONE_PREFIX, Backbone

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 
-from keras_msf.core.frame import Array
+from keras_msf.core import Array
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.imaging import fingerprints
 from keras_msf.models.fitting.inputs import as_frames

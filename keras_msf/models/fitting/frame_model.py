@@ -7,8 +7,8 @@ from typing import Any
 
 import keras
 
+from keras_msf.core import ModelInfo
 from keras_msf.core.catalog import read_config
-from keras_msf.core.model_info import ModelInfo
 from keras_msf.imaging import fingerprints
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor

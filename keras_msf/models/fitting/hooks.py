@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 import numpy as np
 
-from keras_msf.core.errors import InputError
-from keras_msf.core.logs import logger
+from keras_msf.core import InputError, logger
 from keras_msf.core.scores import Confusion
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.imaging import fingerprints

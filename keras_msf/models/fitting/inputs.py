@@ -6,11 +6,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_msf.core.classes import VOID
+from keras_msf.core import VOID, Array, InputError, ModelInfo
 from keras_msf.core.depth import to_metres
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
-from keras_msf.core.model_info import ModelInfo
 
 # A feature cache's batches carry the last two.
 _KEYS = ("rgb", "depth", "tokens", "token_scales")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import keras
 import numpy as np
 
-from keras_msf.core.frame import Array
+from keras_msf.core import Array
 from keras_msf.layers.base import Tensor
 from keras_msf.layers.normalisation import Norm, recording_moments
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import keras
 import numpy as np
 
-from keras_msf.core.frame import Size, nearest_sources
+from keras_msf.core import Size
+from keras_msf.core.frame import nearest_sources
 from keras_msf.core.scores import Confusion
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.layers.base import Tensor

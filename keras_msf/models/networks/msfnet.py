@@ -11,8 +11,7 @@ from typing import Any
 from keras import ops
 
 from keras_msf import layers
-from keras_msf.core.classes import ClassesLike
-from keras_msf.core.errors import check_choice
+from keras_msf.core import ClassesLike, check_choice
 from keras_msf.layers.base import Tensor, register
 from keras_msf.models.backbones.backbone import BACKBONE_PREFIX
 from keras_msf.models.backbones.checkpoint import Weights

@@ -10,10 +10,8 @@ import keras
 from keras import ops
 
 from keras_msf import layers
+from keras_msf.core import Array, ClassesLike, Frame, Size, check_choice, resize_nearest
 from keras_msf.core.catalog import NETWORKS, check_size
-from keras_msf.core.classes import ClassesLike
-from keras_msf.core.errors import check_choice
-from keras_msf.core.frame import Array, Frame, Size, resize_nearest
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor, register
 from keras_msf.models.backbones.checkpoint import Weights

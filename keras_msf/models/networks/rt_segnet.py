@@ -7,7 +7,7 @@ Each module halves its input first. The manual lists the other choices.
 import keras
 
 from keras_msf import layers
-from keras_msf.core.classes import ClassesLike
+from keras_msf.core import ClassesLike
 from keras_msf.layers.base import Tensor, register
 from keras_msf.models.backbones.checkpoint import Weights
 from keras_msf.models.backbones.vgg import halve

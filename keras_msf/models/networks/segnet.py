@@ -1,7 +1,7 @@
 """SegNet (Badrinarayanan et al., 2017), RT-SegNet's baseline: VGG16 and its mirror image."""
 
 from keras_msf import layers
-from keras_msf.core.classes import ClassesLike
+from keras_msf.core import ClassesLike
 from keras_msf.layers.base import register
 from keras_msf.models.backbones.checkpoint import Weights
 from keras_msf.models.backbones.vgg import halve

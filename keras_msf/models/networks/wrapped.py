@@ -7,8 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_msf.core.classes import ClassesLike
-from keras_msf.core.errors import InputError
+from keras_msf.core import ClassesLike, InputError
 from keras_msf.layers.base import Tensor, register
 from keras_msf.models.backbones.checkpoint import Weights
 from keras_msf.models.network import SegmentationNetwork

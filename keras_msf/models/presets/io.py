@@ -7,9 +7,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from keras_msf.core import catalog, storage
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
+from keras_msf.core import Array, InputError, catalog, storage
 from keras_msf.core.presets import DESCRIPTION_KEY, SUFFIX, Preset
 from keras_msf.models.network import SegmentationNetwork, float32_policy
 from keras_msf.models.networks import network_class

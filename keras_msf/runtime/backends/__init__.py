@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_msf.core import presets
-from keras_msf.core.errors import InputError
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core import InputError, ModelInfo, presets
 from keras_msf.export.contract import Backend
 from keras_msf.export.targets import TARGETS
 from keras_msf.export.targets.base import ExportTarget

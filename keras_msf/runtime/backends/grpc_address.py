@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import grpc
 
-from keras_msf.core.errors import InputError, check_choice
+from keras_msf.core import InputError, check_choice
 from keras_msf.core.frame import MAX_PIXELS
 
 # The largest frame as RGB and float depth. gRPC's own limit of 4 MiB is below one HD frame.

@@ -8,9 +8,8 @@ from typing import Any
 import grpc
 import numpy as np
 
+from keras_msf.core import Array, ModelInfo, Size
 from keras_msf.core.depth import to_millimetres
-from keras_msf.core.frame import Array, Size
-from keras_msf.core.model_info import ModelInfo
 from keras_msf.export.contract import DEFAULT_SIGNATURE, ENCODED_SIGNATURE, INFO_SIGNATURE
 from keras_msf.imaging import fingerprints
 from keras_msf.imaging.decoding import Embedded, read_plane

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core.frame import MAX_PIXELS, Array
+from keras_msf.core import Array
+from keras_msf.core.frame import MAX_PIXELS
 
 _STRING, _UINT8 = 7, 4
 _TYPE_NUMBERS = {"float32": 1, "int32": 3, "uint8": _UINT8}

@@ -6,8 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_msf.core.frame import Array
-from keras_msf.core.logs import logger
+from keras_msf.core import Array, logger
 from keras_msf.core.threads import limited_cores
 from keras_msf.export.graph import NetworkBackend, decide_labels, float32_network, frame_specs
 from keras_msf.models import SegmentationNetwork

@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
+from keras_msf.core import DepthUse
 from keras_msf.core.catalog import NETWORKS
-from keras_msf.core.model_info import DepthUse
 from keras_msf.data.records.store import Records
 from keras_msf.models import SegmentationNetwork, load_model, network_class
 from keras_msf.models.fine_tuning import adapt

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_msf.core import catalog, runs, storage
-from keras_msf.core.errors import InputError, check_choice
+from keras_msf.core import InputError, catalog, check_choice, runs, storage
 from keras_msf.data.records.store import Records
 from keras_msf.training.recipes.recipe import Recipe
 from keras_msf.training.recipes.table import choose_recipe, fit_size, size_multiple

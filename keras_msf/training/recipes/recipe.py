@@ -4,9 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from keras_msf.core import InputError, Size, check_choice
 from keras_msf.core.catalog import NETWORKS
-from keras_msf.core.errors import InputError, check_choice
-from keras_msf.core.frame import Size
 
 OPTIMIZERS = ("ranger", "sgd", "adamw")
 POLICIES = ("float32", "mixed_bfloat16", "mixed_float16")

@@ -4,9 +4,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from keras_msf.core import InputError, Size, check_choice
 from keras_msf.core.catalog import BACKBONES, NETWORKS, check_size, round_size
-from keras_msf.core.errors import InputError, check_choice
-from keras_msf.core.frame import Size
 from keras_msf.training.recipes.recipe import Recipe
 
 _TUNED_FOR_FRAMES, _MAX_VIEWS = 700, 12

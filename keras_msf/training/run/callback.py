@@ -13,9 +13,7 @@ from typing import Any, Self
 import keras
 from filelock import FileLock, Timeout
 
-from keras_msf.core import runs, storage
-from keras_msf.core.errors import InputError
-from keras_msf.core.logs import logger
+from keras_msf.core import InputError, logger, runs, storage
 from keras_msf.core.scores import Confusion, named_scores
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.data.records.store import Records

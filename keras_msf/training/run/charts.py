@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from keras_msf.core import runs, storage
-from keras_msf.core.frame import Frame
+from keras_msf.core import Frame, runs, storage
 from keras_msf.imaging import drawing
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.models import SegmentationNetwork

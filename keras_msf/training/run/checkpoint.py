@@ -8,8 +8,7 @@ from typing import Any
 
 import keras
 
-from keras_msf.core import storage
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError, storage
 
 _STATE_ENTRY = "run_state.json"
 

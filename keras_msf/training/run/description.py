@@ -10,8 +10,7 @@ from typing import Any
 import keras
 
 import keras_msf
-from keras_msf.core import runs, storage
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError, runs, storage
 from keras_msf.core.runs import FORMAT_VERSION
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.data.records import holds

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from keras_msf.core.logs import logger
+from keras_msf.core import logger
 
 
 class Interrupts:

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_msf.core.classes import VOID, Classes
-from keras_msf.core.errors import InputError
-from keras_msf.core.logs import warn_about
+from keras_msf.core import VOID, Classes, InputError, warn_about
 from keras_msf.data.readers.helpers.label_table import counted_from
 from keras_msf.data.readers.helpers.text_files import Line, make_classes, read_lines
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError
 from keras_msf.data.readers.helpers.pairing import file_part, missing
 from keras_msf.data.readers.helpers.split_lists import SPLIT_WORDS
 from keras_msf.data.sample import Part

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pycocotools import mask as coco_tools
 
-from keras_msf.core.frame import Array, Size
+from keras_msf.core import Array, Size
 from keras_msf.data.readers.helpers.json_files import checked_points
 
 

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core.errors import as_input_error
-from keras_msf.core.frame import Array, Size
+from keras_msf.core import Array, Size, as_input_error
 from keras_msf.imaging.folders import frame_name
 
 # Detecting the layout should be quick, even if someone gives their whole home folder.

@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_msf.core.classes import VOID, Colour
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
+from keras_msf.core import VOID, Array, Colour, InputError
 from keras_msf.imaging import decoding
 
 _UNKNOWN = -1

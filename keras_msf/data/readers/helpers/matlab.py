@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core.errors import as_input_error
-from keras_msf.core.frame import Array, Size
+from keras_msf.core import Array, Size, as_input_error
 
 
 def expecting_official(path: Path, *more: type[Exception]) -> AbstractContextManager[None]:

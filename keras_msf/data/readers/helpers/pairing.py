@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic, NoReturn
 
-from keras_msf.core.errors import InputError, refuse_all
-from keras_msf.core.frame import Array
+from keras_msf.core import Array, InputError, refuse_all
 from keras_msf.data.sample import Content, Part, ReaderOptions, Sample
 from keras_msf.imaging import decoding
 from keras_msf.imaging.decoding import PLANE_SUFFIXES, Photo

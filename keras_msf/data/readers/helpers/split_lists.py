@@ -5,8 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path, PureWindowsPath
 
-from keras_msf.core.errors import refuse_all
-from keras_msf.core.logs import logger
+from keras_msf.core import logger, refuse_all
 from keras_msf.data.readers.helpers.text_files import Line, read_lines
 from keras_msf.data.sample import SPLITS, Sample, Splits
 from keras_msf.imaging.decoding import PLANE_SUFFIXES

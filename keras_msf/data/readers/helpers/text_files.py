@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_msf.core.classes import Classes, Colour
-from keras_msf.core.errors import InputError, errors_at, refuse_all
+from keras_msf.core import Classes, Colour, InputError, errors_at, refuse_all
 from keras_msf.imaging.folders import frame_name
 
 

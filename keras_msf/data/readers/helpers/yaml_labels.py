@@ -5,8 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from keras_msf.core.classes import VOID, Classes, Colour
-from keras_msf.core.errors import InputError
+from keras_msf.core import VOID, Classes, Colour, InputError
 from keras_msf.data.readers.helpers.class_lists import ClassList, read_classes
 from keras_msf.data.readers.helpers.label_table import LabelTable
 from keras_msf.data.readers.helpers.text_files import make_classes, parse_colour

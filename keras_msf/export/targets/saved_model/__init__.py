@@ -4,8 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from keras_msf.core.errors import InputError
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core import InputError, ModelInfo
 from keras_msf.export.contract import Backend
 from keras_msf.export.report import read_report
 from keras_msf.export.targets.base import ExportJob, ExportTarget

@@ -8,9 +8,7 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from keras_msf.core.errors import as_input_error
-from keras_msf.core.frame import Array, Size
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core import Array, ModelInfo, Size, as_input_error
 from keras_msf.core.threads import limited_cores
 from keras_msf.export.contract import DEFAULT_SIGNATURE, INFO_SIGNATURE
 from keras_msf.export.targets.saved_model.graph_check import check_operations

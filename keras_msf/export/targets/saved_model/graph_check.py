@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorflow.core.protobuf import saved_model_pb2
 
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError
 
 _FORBIDDEN_IN_NAMES = ("PyFunc", "Xla", "File", "Reader", "Writer", "Dataset", "Print", "Debug", "Save", "Checkpoints")
 

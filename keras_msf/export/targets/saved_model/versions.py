@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from keras_msf.core.errors import InputError
+from keras_msf.core import InputError
 
 SAVED_MODEL_FOLDER = "saved_model"
 _GRAPH = "saved_model.pb"

@@ -9,8 +9,8 @@ import tensorflow as tf
 from PIL import Image
 from tensorflow_serving.apis import prediction_log_pb2
 
+from keras_msf.core import Frame, Size
 from keras_msf.core.depth import to_millimetres
-from keras_msf.core.frame import Frame, Size
 from keras_msf.data.rooms import render_room
 from keras_msf.export.contract import DEFAULT_SIGNATURE, ENCODED_SIGNATURE
 from keras_msf.export.targets.saved_model.backend import SavedModelBackend

@@ -8,8 +8,7 @@ from typing import Any
 
 from ai_edge_litert.interpreter import Interpreter, load_delegate
 
-from keras_msf.core.errors import as_input_error
-from keras_msf.core.frame import Array, Size
+from keras_msf.core import Array, Size, as_input_error
 from keras_msf.core.threads import cores
 from keras_msf.export.contract import DEFAULT_SIGNATURE
 from keras_msf.export.targets.tflite.metadata import read_tflite

@@ -6,9 +6,7 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from keras_msf.core.errors import InputError, as_input_error
-from keras_msf.core.frame import Array
-from keras_msf.core.model_info import ModelInfo
+from keras_msf.core import Array, InputError, ModelInfo, as_input_error
 from keras_msf.imaging import fingerprints
 
 _INFO, _CHECKSUM, _FRAMES = "info.json", "model.crc32", "trained_on.txt"

@@ -9,8 +9,7 @@ from typing import Any
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
-from keras_msf.core.frame import Array, Frame, Size
-from keras_msf.core.logs import logger
+from keras_msf.core import Array, Frame, Size, logger
 from keras_msf.export.contract import DEFAULT_SIGNATURE, batch_of_one
 from keras_msf.export.graph import frame_specs, label_frames, save_signatures
 from keras_msf.export.targets.tflite.metadata import write_tflite

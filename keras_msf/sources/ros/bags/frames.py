@@ -6,10 +6,8 @@ from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 
+from keras_msf.core import Array, InputError, logger
 from keras_msf.core.depth import DepthConverter
-from keras_msf.core.errors import InputError
-from keras_msf.core.frame import Array
-from keras_msf.core.logs import logger
 from keras_msf.sources.ros.bags.reader import BagReader, Message
 from keras_msf.sources.ros.bags.timeline import Timeline
 from keras_msf.sources.ros.bags.topics import Topics

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from keras_msf.core.errors import as_input_error
+from keras_msf.core import as_input_error
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 

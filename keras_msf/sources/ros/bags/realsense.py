@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from keras_msf.core.frame import Array
+from keras_msf.core import Array
 from keras_msf.sources.ros.bags.reader import BagReader
 
 _STRING = "std_msgs/msg/String"

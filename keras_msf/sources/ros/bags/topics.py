@@ -5,9 +5,7 @@ from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
-from keras_msf.core.errors import InputError, check_choice
-from keras_msf.core.frame import Array, Size
-from keras_msf.core.logs import logger
+from keras_msf.core import Array, InputError, Size, check_choice, logger
 from keras_msf.sources.ros.bags import realsense, registration
 from keras_msf.sources.ros.bags.reader import IMAGE_TYPES, BagReader
 from keras_msf.sources.ros.messages import images

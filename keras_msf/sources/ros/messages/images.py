@@ -6,8 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from keras_msf.core.errors import InputError, as_input_error
-from keras_msf.core.frame import Array, Size
+from keras_msf.core import Array, InputError, Size, as_input_error
 from keras_msf.imaging import decoding
 from keras_msf.imaging.decoding import Embedded
 from keras_msf.sources.ros.messages import rvl

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from keras_msf.core.frame import Array, Size
+from keras_msf.core import Array, Size
 
 _MAX_NIBBLES = 11
 
