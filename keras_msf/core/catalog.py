@@ -131,5 +131,7 @@ def read_config(model: str | os.PathLike[str]) -> tuple[NetworkSpec, dict[str, A
 def describe(model: str | os.PathLike[str]) -> ModelInfo:
     """Return what a preset, run directory or `.keras` file would say about itself once loaded."""
     spec, config = read_config(model)
-    depth = config.get("depth", spec.depth) if config.get("use_depth", True) else DepthUse.UNUSED
-    return ModelInfo(spec.name, Classes.from_json(config), Size(*config["size"]), DepthUse(depth))
+    # A wrapped model stores its use of depth. Another network's `depth` may be its number of layers.
+    depth = config["depth"] if config.get("depth") in list(DepthUse) else spec.depth
+    depth_use = DepthUse(depth) if config.get("use_depth", True) else DepthUse.UNUSED
+    return ModelInfo(spec.name, Classes.from_json(config), Size(*config["size"]), depth_use)

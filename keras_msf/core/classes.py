@@ -43,6 +43,9 @@ class Classes:
     colours: tuple[Colour, ...]
 
     def __post_init__(self) -> None:
+        # A list would never equal the tuple of a stored model or of records.
+        object.__setattr__(self, "names", tuple(self.names))
+        object.__setattr__(self, "colours", tuple((r, g, b) for r, g, b in self.colours))
         if not 2 <= len(self.names) <= VOID:
             raise InputError(f"There must be 2 to {VOID} classes, background included; got {len(self.names)}.")
         if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
@@ -73,7 +76,7 @@ class Classes:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Classes":
-        return cls(tuple(fields["classes"]), tuple((r, g, b) for r, g, b in fields["colours"]))
+        return cls(fields["classes"], fields["colours"])
 
     def to_json(self) -> dict[str, Any]:
         return {"classes": list(self.names), "colours": [list(colour) for colour in self.colours]}

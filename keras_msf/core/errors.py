@@ -45,7 +45,7 @@ def as_input_error(failures: tuple[type[Exception], ...], fault: str, remedy: st
         raise
     except failures as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        raise InputError(f"{fault}: {cause[:_MAX_CAUSE_LENGTH]}.", remedy) from error
+        raise InputError(f"{fault}: {cause[:_MAX_CAUSE_LENGTH].removesuffix('.')}.", remedy) from error
 
 
 @contextmanager

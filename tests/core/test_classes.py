@@ -30,3 +30,9 @@ def test_classes_may_be_a_numpy_count_but_not_a_string():
     assert list(msf.Classes.of(np.int64(3))) == ["0", "1", "2"]
     with pytest.raises(msf.InputError, match="string 'road'"):
         msf.Classes.of("road")
+
+
+def test_classes_made_from_lists_equal_those_of_a_stored_model():
+    classes = msf.Classes(["floor", "cable"], [[0, 0, 0], [255, 0, 0]])
+    assert {classes} == {msf.Classes.from_json(classes.to_json())}
+    assert (classes.names, classes.colours) == (("floor", "cable"), ((0, 0, 0), (255, 0, 0)))
