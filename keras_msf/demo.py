@@ -1,6 +1,6 @@
 """`msf demo`: the whole path, on rendered rooms."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +23,9 @@ from keras_msf.sources.stream import Request
 from keras_msf.training.recipes.planning import plan_run
 from keras_msf.training.trainer import train
 
+PICTURE = "comparison.png"
 _WORKING_SIZE = Size(96, 72)
 _ROOMS_SHOWN = 6
-
-
-@dataclass(frozen=True)
-class Outcome:
-    miou: dict[str, float]
-    picture: Path
 
 
 def _draw_comparison(segmenter: Segmenter, records: Records, path: Path) -> None:
@@ -42,8 +37,8 @@ def _draw_comparison(segmenter: Segmenter, records: Records, path: Path) -> None
     storage.write_bytes(path, encode_png(np.vstack(rows)))
 
 
-def run_demo(out: Path, epochs: int) -> Outcome:
-    """Run every step in `out`. A second call continues from what the first left there."""
+def run_demo(out: Path, epochs: int) -> dict[str, float]:
+    """Run every step in `out`, and return each export's mIoU. A second call continues from what the first left."""
     storage.write_bytes(out / runs.DEMO_MARKER, b"")
     rooms, run, export = out / "rooms", out / "run", out / "export"
 
@@ -69,7 +64,6 @@ def run_demo(out: Path, epochs: int) -> Outcome:
     )
     with Server(export, port=0) as server:
         served = Segmenter(server.url)
-        _draw_comparison(served, records, out / "comparison.png")
+        _draw_comparison(served, records, out / PICTURE)
         models = {"SavedModel over gRPC": served, "int8 TFLite": on_device}
-        scores = {name: evaluate(model, records)["miou"] for name, model in models.items()}
-    return Outcome(scores, out / "comparison.png")
+        return {name: evaluate(model, records)["miou"] for name, model in models.items()}

@@ -16,9 +16,8 @@ def demo(
     """Render rooms, then train, export, serve and predict. Downloads nothing."""
     storage.check_output_folder(out, runs.DEMO_MARKER)
     start_tensorflow()
-    from keras_msf.demo import run_demo
+    from keras_msf.demo import PICTURE, run_demo
 
-    outcome = run_demo(out, epochs)
-    for name, miou in outcome.miou.items():
+    for name, miou in run_demo(out, epochs).items():
         print(f"{name}: {miou:.1%} mIoU on rooms it has not seen")
-    print(f"Look at {outcome.picture} (colour, depth, truth, prediction)")
+    print(f"Look at {out / PICTURE} (colour, depth, truth, prediction)")

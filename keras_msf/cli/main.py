@@ -5,20 +5,17 @@ import sys
 import cv2
 import typer
 
-from keras_msf.cli import (
-    bench,
-    demo,
-    evaluate,
-    export,
-    inspect,
-    messages,
-    models,
-    predict,
-    prepare,
-    serve,
-    status,
-    train,
-)
+from keras_msf.cli import messages, status
+from keras_msf.cli.bench import bench
+from keras_msf.cli.demo import demo
+from keras_msf.cli.evaluate import evaluate
+from keras_msf.cli.export import export
+from keras_msf.cli.inspect import inspect
+from keras_msf.cli.models import models
+from keras_msf.cli.predict import predict
+from keras_msf.cli.prepare import prepare
+from keras_msf.cli.serve import serve
+from keras_msf.cli.train import train
 from keras_msf.core import InputError
 from keras_msf.core.text import printable_lines
 from keras_msf.core.threads import limited_cores
@@ -30,8 +27,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (demo, prepare, inspect, train, evaluate, export, predict, serve, bench, models):
-    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+for command in (demo, prepare, inspect, train, evaluate, export, predict, serve, bench, models):
+    app.command()(command)
 
 
 @app.callback()

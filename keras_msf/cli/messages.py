@@ -1,4 +1,4 @@
-"""Showing the library's messages, with its argument names spelt as flags."""
+"""Showing the library's messages, with its argument names written as flags."""
 
 import logging
 import re

@@ -13,7 +13,6 @@ from keras_msf.data.rooms import render_room
 from keras_msf.runtime.segmenter import Segmenter
 
 _WARM_UP_CALLS = 3
-_DEFAULT_SIZE = Size(640, 480)
 
 
 def milliseconds(calls: Sequence[Callable[[], object]], runs: int) -> list[list[float]]:
@@ -41,7 +40,7 @@ def peak_megabytes() -> float | None:
 
 def bench(segmenter: Segmenter, frame_size: Size | None = None, runs: int = 100) -> Mapping[str, Any]:
     """Time one rendered frame. Its size is by default a `.tflite` file's own, or else 640x480."""
-    size = frame_size or segmenter.frame_size or _DEFAULT_SIZE
+    size = frame_size or segmenter.frame_size or Size(640, 480)
     frame = render_room(0, Size(160, 120)).resized(size)
     depth = frame.depth if segmenter.info.uses_depth else None
     (times,) = milliseconds([lambda: segmenter(frame.rgb, depth)], runs)

@@ -7,11 +7,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from keras_msf.core import logger, storage
+from keras_msf.core import InputError, logger, storage
 from keras_msf.export.report import REPORT, read_report
 from keras_msf.export.targets import TARGETS
 from keras_msf.export.targets.saved_model.versions import SAVED_MODEL_FOLDER, check_saved_model_path, versions_in
-from keras_msf.export.verification import ExportError
 
 EARLIER_FOLDER = "earlier"
 # It also marks the folder as ours before there is a report.
@@ -40,7 +39,7 @@ def _unversioned_files(out: Path) -> list[str]:
 def check_no_stale_files(out: Path, new_files: Collection[str]) -> None:
     for name in _unversioned_files(out):
         if name not in new_files:
-            raise ExportError(
+            raise InputError(
                 f"Without records, {out / name} would be left from another model. Give `records=`, or remove it."
             )
 

@@ -9,10 +9,6 @@ from keras_msf.export.contract import Backend, run_frame
 MIN_AGREEMENT = 0.999
 
 
-class ExportError(InputError):
-    """An export failed its check, and nothing was written."""
-
-
 def compare(
     reference: Backend, others: Mapping[str, Backend], frames: Iterable[Frame], count: int
 ) -> dict[str, dict[str, float]]:
@@ -36,7 +32,7 @@ def compare(
 
 def require_agreement(name: str, agreement: float, minimum: float, reference: str = "the Keras model") -> None:
     if agreement < minimum:
-        raise ExportError(
+        raise InputError(
             f"{name} agrees with {reference} on {agreement:.3%} of pixels, and needs {minimum:.1%}.",
             "Nothing was written.",
         )
@@ -44,7 +40,7 @@ def require_agreement(name: str, agreement: float, minimum: float, reference: st
 
 def require_small_loss(name: str, miou_loss: float, max_points: float) -> None:
     if 100 * miou_loss > max_points:
-        raise ExportError(
+        raise InputError(
             f"{name} loses {100 * miou_loss:.2f} mIoU points, and the limit is {max_points:g}. Nothing was written. "
             "To accept the loss, raise `max_int8_loss=`."
         )

@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from keras_msf.core import VOID
-from keras_msf.layers.base import Tensor, register
+from keras_msf.layers.base import Tensor, constructor_arguments, register
 from keras_msf.objectives.pixels import label_ids, sum_by_id
 
 
@@ -72,10 +72,4 @@ class SegmentationLoss(keras.losses.Loss):
         return weights * losses
 
     def get_config(self) -> dict[str, Any]:
-        return {
-            "class_weights": self.class_weights,
-            "reduction": self.reduction,
-            "name": self.name,
-            "overlap_weight": self.overlap_weight,
-            "label_smoothing": self.label_smoothing,
-        }
+        return constructor_arguments(self) | {"name": self.name}

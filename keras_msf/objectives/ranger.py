@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from keras_msf.layers.base import Tensor, register
+from keras_msf.layers.base import Tensor, constructor_arguments, register
 
 _RECTIFY_FROM = 5.0
 
 
 class _Factors(NamedTuple):
-    """Scalars of one step, which is `gain * momentum / (spread * sqrt(velocity) + floor)`."""
+    """One step's scalars. The update is `step_size * momentum / (rms_scale * sqrt(velocity) + offset)`."""
 
-    gain: Tensor
-    spread: Tensor
-    floor: Tensor
-    pull: Tensor
+    step_size: Tensor
+    rms_scale: Tensor
+    offset: Tensor
+    slow_step: Tensor
     syncing: Tensor
 
 
@@ -105,10 +105,10 @@ class Ranger(keras.optimizers.Optimizer):
         rate = ops.cast(learning_rate, dtype) * scale
         syncing = ops.equal((self.iterations + 1) % self.sync_period, 0)
         return _Factors(
-            gain=rate * (adaptive * rectifier + (1 - adaptive)) / first_bias,
-            spread=adaptive / ops.sqrt(second_bias),
-            floor=adaptive * self.epsilon + (1 - adaptive),
-            pull=ops.cast(syncing, dtype) * self.slow_step_size,
+            step_size=rate * (adaptive * rectifier + (1 - adaptive)) / first_bias,
+            rms_scale=adaptive / ops.sqrt(second_bias),
+            offset=adaptive * self.epsilon + (1 - adaptive),
+            slow_step=ops.cast(syncing, dtype) * self.slow_step_size,
             syncing=syncing,
         )
 
@@ -118,21 +118,14 @@ class Ranger(keras.optimizers.Optimizer):
         kind = (slow.dtype, self._scales[index])
         if kind not in self._factors:
             self._factors[kind] = self._step_factors(learning_rate, *kind)
-        gain, spread, floor, pull, syncing = self._factors[kind]
+        step_size, rms_scale, offset, slow_step, syncing = self._factors[kind]
         gradient = ops.cast(ops.convert_to_tensor(gradient, sparse=False), slow.dtype)
 
         self.assign_add(momentum, (gradient - momentum) * (1 - self.beta_1))
         self.assign_add(velocity, (gradient * gradient - velocity) * (1 - self.beta_2))
-        fast = variable - momentum * gain / (ops.sqrt(ops.convert_to_tensor(velocity)) * spread + floor)
-        self.assign_add(slow, (fast - slow) * pull)
+        fast = variable - momentum * step_size / (ops.sqrt(ops.convert_to_tensor(velocity)) * rms_scale + offset)
+        self.assign_add(slow, (fast - slow) * slow_step)
         self.assign(variable, ops.where(syncing, ops.convert_to_tensor(slow), fast))
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {
-            "beta_1": self.beta_1,
-            "beta_2": self.beta_2,
-            "epsilon": self.epsilon,
-            "sync_period": self.sync_period,
-            "slow_step_size": self.slow_step_size,
-            "rate_scales": dict(self.rate_scales),
-        }
+        return super().get_config() | constructor_arguments(self) | {"rate_scales": dict(self.rate_scales)}

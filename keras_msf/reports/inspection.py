@@ -10,7 +10,6 @@ from keras_msf.core import VOID, Array, Classes, Frame, progress
 from keras_msf.data.records.manifest import PAGE_NAME
 from keras_msf.data.records.store import Records
 from keras_msf.imaging import drawing
-from keras_msf.imaging.drawing import classes_in
 from keras_msf.reports import page
 from keras_msf.reports.statistics import DEPTH_EDGES, SplitStatistics
 
@@ -28,7 +27,7 @@ def _example(frame: Frame, split: str, classes: Classes) -> dict[str, Any]:
     if small.depth is not None:
         caption = f"depth, to {small.depth.max():.3g} m; holes are black"
         pictures[caption] = page.picture(drawing.colour_depth(small.depth))
-    return {"name": frame.name, "note": split, "pictures": pictures, "classes": classes_in(frame.labels)}
+    return {"name": frame.name, "note": split, "pictures": pictures, "classes": drawing.classes_in(frame.labels)}
 
 
 def _depth_chart(histogram: Array) -> dict[str, Any] | None:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from keras_msf.core import Array, InputError, Size, refuse_all, warn_about
 from keras_msf.core.depth import DepthConverter
-from keras_msf.imaging import decoding
-from keras_msf.imaging.decoding import IMAGE_SUFFIXES, PLANE_SUFFIXES
+from keras_msf.imaging.decoding import IMAGE_SUFFIXES, PLANE_SUFFIXES, read_depth, read_rgb
 from keras_msf.imaging.folders import by_name, entries, frame_name, images_by_name
 from keras_msf.imaging.patterns import Pattern
 from keras_msf.sources.stream import LazyFrame, Request, Stream
@@ -27,10 +26,10 @@ def _files(source: str, suffixes: Collection[str], taken: Collection[Path] = ())
 
 
 def _read(image: Path, depth: Path | None, to_metres: DepthConverter) -> tuple[Array, Array | None]:
-    rgb = decoding.read_rgb(image)
+    rgb = read_rgb(image)
     if depth is None:
         return rgb, None
-    stored = decoding.read_depth(depth)
+    stored = read_depth(depth)
     if Size.of(stored) != Size.of(rgb):
         raise InputError(
             f"{depth} is {Size.of(stored)} and its image {Size.of(rgb)}, so it is not registered to colour.",

@@ -163,7 +163,7 @@ def test_an_export_that_disagrees_is_not_put_in_place(tmp_path, monkeypatch):
     network = Tiny(5)
     perturb(network)
     monkeypatch.setattr(ConvBlock, "fold", lambda block: block.conv.kernel.assign(-block.conv.kernel))
-    with pytest.raises(verification.ExportError, match="agrees with the Keras model on"):
+    with pytest.raises(msf.InputError, match="agrees with the Keras model on"):
         msf.export_model(network, tmp_path)
     assert list(tmp_path.iterdir()) == []
 
@@ -185,7 +185,7 @@ def test_one_frame_that_rounds_differently_does_not_fail_an_export(tmp_path, mon
 def test_signatures_that_disagree_are_refused(saved_model, room, monkeypatch):
     warm_up.require_same_signatures(saved_model, replace(room, depth=None))
     monkeypatch.setattr(warm_up, "encode_png", lambda pixels: encode_png(pixels[::-1]))
-    with pytest.raises(verification.ExportError, match="encoded signature agrees with the default one on"):
+    with pytest.raises(msf.InputError, match="encoded signature agrees with the default one on"):
         warm_up.require_same_signatures(saved_model, room)
 
 
@@ -208,7 +208,7 @@ def test_a_damaged_report_is_found_before_the_work(tmp_path):
 
 def test_int8s_loss_is_limited():
     verification.require_small_loss("int8", 0.019, 2)
-    with pytest.raises(verification.ExportError, match=r"loses 2\.10 mIoU points"):
+    with pytest.raises(msf.InputError, match=r"loses 2\.10 mIoU points"):
         verification.require_small_loss("int8", 0.021, 2)
 
 

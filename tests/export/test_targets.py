@@ -10,7 +10,6 @@ import keras_msf as msf
 from keras_msf.core.model_info import ModelInfo
 from keras_msf.export.targets import TARGETS
 from keras_msf.export.targets.base import ExportTarget
-from keras_msf.export.verification import ExportError
 from tests.support import perturb, photo, python
 from tests.tiny import Tiny
 
@@ -64,7 +63,9 @@ def test_a_new_target_is_exported_checked_and_run_by_segmenter(npz, tmp_path):
 
 def test_a_new_target_is_held_to_its_tolerance(npz, tmp_path):
     npz.label_shift = 1
-    with pytest.raises(ExportError, match=r"model\.npz agrees with the Keras model on 0\.\d+% of pixels, and needs 99"):
+    with pytest.raises(
+        msf.InputError, match=r"model\.npz agrees with the Keras model on 0\.\d+% of pixels, and needs 99"
+    ):
         msf.export_model(Tiny(5), tmp_path)
     assert list(tmp_path.iterdir()) == []
 

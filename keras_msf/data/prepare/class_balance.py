@@ -24,4 +24,4 @@ class ClassBalance:
         frequencies = self.pixels[present] / self._frame_pixels[present]
         weights = np.zeros(len(self.pixels))
         weights[present] = np.median(frequencies) / frequencies
-        return [float(weight) for weight in weights]
+        return weights.tolist()

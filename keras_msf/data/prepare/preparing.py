@@ -87,7 +87,7 @@ def _replace_records(src: Path, source: Source, folder: Path, check_jpeg: JpegCh
 def write_records(
     src: Path, folder: Path, depth_unit: DepthUnit | None, options: ReaderOptions, check_jpeg: JpegCheck
 ) -> Records:
-    """`prepare`, for a caller that wants a say in how TensorFlow is imported."""
+    """`prepare`, with a `check_jpeg` through which the command line starts TensorFlow quietly."""
     if (folder / FILE_NAME).exists():
         # This refuses another program's file of that name.
         Manifest.read(folder)

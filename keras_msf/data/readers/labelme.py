@@ -19,8 +19,7 @@ from keras_msf.data.readers.helpers.pairing import add_depth, file_part, missing
 from keras_msf.data.readers.helpers.split_lists import read_splits
 from keras_msf.data.readers.helpers.text_files import make_classes
 from keras_msf.data.sample import Part, ReaderOptions, Sample, Shapes, Source
-from keras_msf.imaging import decoding
-from keras_msf.imaging.decoding import IMAGE_SUFFIXES, Embedded, Photo
+from keras_msf.imaging.decoding import IMAGE_SUFFIXES, Embedded, Photo, read_photo, read_rgb
 from keras_msf.imaging.folders import child, folder_in, frame_name, natural_order, relative_name, walk
 
 _KIND = "a LabelMe file"
@@ -45,7 +44,7 @@ def _draw_shape(canvas: Image.Image, shape: dict[str, Any], class_id: int, path:
         case "line" | "linestrip", [_, *_]:
             pen.line(points, fill=class_id, width=_LINE_WIDTH)
         case "mask", [(left, top), _]:
-            inside = decoding.read_rgb(Embedded(f"a mask in {path}", base64.b64decode(shape["mask"]))).any(-1)
+            inside = read_rgb(Embedded(f"a mask in {path}", base64.b64decode(shape["mask"]))).any(-1)
             canvas.paste(class_id, (int(left), int(top)), Image.fromarray(inside))
         case kind, _:
             raise InputError(f"{path} has a {kind} of {len(points)} points.", "Redraw or delete such shapes.")
@@ -70,7 +69,7 @@ def _draw(path: Path, photo: Part[Photo], id_of: dict[str, int], class_file: Pat
 def _embedded_photo(path: Path) -> Photo:
     with expecting(_KIND, path):
         content = base64.b64decode(read_json(path)["imageData"])
-    return decoding.read_photo(Embedded(f"the image in {path}", content))
+    return read_photo(Embedded(f"the image in {path}", content))
 
 
 class _Photos:
@@ -88,7 +87,7 @@ class _Photos:
 
     def _use(self, path: Path) -> Part[Photo]:
         self._used.add(path.resolve())
-        return file_part(path, decoding.read_photo)
+        return file_part(path, read_photo)
 
     def find(self, path: Path, document: dict[str, Any]) -> Part[Photo]:
         """Files that were renamed or moved keep their old `imagePath`, so it counts only while the stems agree."""

@@ -8,8 +8,7 @@ from typing import Any, Generic, NoReturn
 
 from keras_msf.core import Array, InputError, refuse_all
 from keras_msf.data.sample import Content, Part, ReaderOptions, Sample
-from keras_msf.imaging import decoding
-from keras_msf.imaging.decoding import PLANE_SUFFIXES, Photo
+from keras_msf.imaging.decoding import PLANE_SUFFIXES, Photo, read_depth, read_photo
 from keras_msf.imaging.folders import folder_in, images_by_name
 
 
@@ -46,7 +45,7 @@ class Files(Generic[Content]):
 
 
 def photos(folder: Path, nested: bool = False) -> Files[Photo]:
-    return Files(folder, images_by_name(folder, nested=nested), decoding.read_photo)
+    return Files(folder, images_by_name(folder, nested=nested), read_photo)
 
 
 def planes(folder: Path, reader: Callable[[Path], Array], nested: bool = False) -> Files[Array]:
@@ -89,7 +88,7 @@ def add_depth(root: Path, samples: dict[str, Sample], options: ReaderOptions) ->
     folder = folder_in(root, "depth")
     if not folder or options.depth_kind == "none":
         return samples
-    depth = planes(folder, decoding.read_depth, nested=True)
+    depth = planes(folder, read_depth, nested=True)
     # Exports move images between folders, so the stem decides wherever it can.
     by_stem = all(len(set(map(_stem, names))) == len(names) for names in (samples, depth.paths))
     if by_stem:

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 
 from keras_msf.core import Array, InputError, Size, as_input_error
-from keras_msf.imaging import decoding
-from keras_msf.imaging.decoding import Embedded
+from keras_msf.imaging.decoding import Embedded, read_depth, read_rgb
 from keras_msf.sources.ros.messages import rvl
 
 # Channels, and OpenCV's conversion. It names Bayer patterns by their second row, and ROS by the first.
@@ -66,7 +65,7 @@ def colour(message: Any) -> Array:
     """Return uint8 [H, W, 3], red first."""
     encoding = encoding_of(message)
     if is_compressed(message):
-        pixels = decoding.read_rgb(Embedded("the message", message.data.tobytes()))
+        pixels = read_rgb(Embedded("the message", message.data.tobytes()))
         # A Bayer mosaic is compressed as a grey picture. Any other encoding was converted first.
         is_mosaic = encoding.startswith("bayer") and encoding in _COLOUR
         return cv2.cvtColor(pixels[..., 0], _COLOUR[encoding][1] or 0) if is_mosaic else pixels
@@ -87,7 +86,7 @@ def _compressed_depth(message: Any) -> Array:
     if message.format.strip().endswith("rvl"):
         counts = rvl.decode(content[_RVL_HEADER.size :], Size(*_RVL_HEADER.unpack_from(content)).within_limit())
     else:
-        counts = decoding.read_depth(Embedded("the message", content))
+        counts = read_depth(Embedded("the message", content))
     if encoding_of(message) != "32fc1":
         return counts
     # Floats are sent as inverse depth.
@@ -106,6 +105,6 @@ def depth(message: Any) -> Array:
     if not is_compressed(message):
         return _raw_pixels(message, _DEPTH_TYPES[encoding], 1)[..., 0]
     if "compressedDepth" not in message.format:
-        return decoding.read_depth(Embedded("the message", message.data.tobytes()))
+        return read_depth(Embedded("the message", message.data.tobytes()))
     with as_input_error((struct.error, ValueError), "its compressedDepth is damaged"):
         return _compressed_depth(message)
