@@ -26,8 +26,8 @@ def check_inputs(records: Records, split: str | None, info: ModelInfo | None, re
 
 
 def evaluate(
-    segmenter: Segmenter,
-    records: Records,
+    segmenter: Any,
+    records: Records | str | os.PathLike[str],
     split: str | None = None,
     flip: bool = False,
     scales: Sequence[float] = (1.0,),
@@ -37,8 +37,8 @@ def evaluate(
     """Score a model on one split, at the labels' own resolution.
 
     Args:
-        segmenter: Any form of the model.
-        records: Records with the model's classes.
+        segmenter: A `Segmenter`, or any model that one takes.
+        records: Records with the model's classes, or their folder.
         split: "train", "val" or "test". By default test, or val if there is no test.
         flip: Whether to average a Keras model's probabilities with those of the mirrored frame.
         scales: Multiples of the working size over which to average a Keras model's probabilities.
@@ -55,6 +55,8 @@ def evaluate(
         >>> scores["split"], list(scores["class_iou"])[:2]
         ('test', ['wall', 'floor'])
     """
+    records = records if isinstance(records, Records) else Records(records)
+    segmenter = segmenter if isinstance(segmenter, Segmenter) else Segmenter(segmenter)
     check_inputs(records, split, segmenter.info, Path(report) if report else None)
     split = split or next(name for name in ("test", "val", "train") if name in records.splits)
     if not len(trained_on := segmenter.trained_on()):

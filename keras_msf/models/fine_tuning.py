@@ -62,6 +62,7 @@ def adapt(source: SegmentationNetwork, classes: ClassesLike, **changes: Any) -> 
     target = type(source).from_config(source.get_config() | Classes.of(classes).to_json() | changes)
     shared = _shared_classes(source.classes, target.classes)
     _copy_weights(source, target, shared)
+    target.refresh_constants()
     kept = [target.classes[class_id] for class_id in shared]
     new_names = [name for name in target.classes if name not in kept]
     classifier = f", and the classifier for {', '.join(kept)}" if kept else " but the classifier"

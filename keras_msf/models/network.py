@@ -20,7 +20,7 @@ from keras_msf.layers.base import Tensor, constructor_arguments
 from keras_msf.layers.resampling import crop
 from keras_msf.models.backbones import make_backbone
 from keras_msf.models.backbones.backbone import BACKBONE_PREFIX
-from keras_msf.models.backbones.checkpoint import Weights
+from keras_msf.models.backbones.pretrained import Weights
 from keras_msf.models.fitting.frame_model import FrameModel
 from keras_msf.models.preprocessing import clean_depth, normalise_depth, normalise_rgb, resize, resize_like
 

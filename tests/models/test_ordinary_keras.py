@@ -102,3 +102,17 @@ def test_a_teachers_logits_add_their_divergence_to_the_loss():
         np.exp(logits) / np.exp(logits).sum(-1, keepdims=True) for logits in (teacher[:, :1, :1], model(RGB).numpy())
     )
     assert taught == pytest.approx([alone[0] + (p * np.log(p / q)).sum(-1).mean(), alone[1]], rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["sparse_categorical_crossentropy", keras.losses.SparseCategoricalCrossentropy()])
+def test_a_loss_that_expects_probabilities_is_refused(loss):
+    with pytest.raises(msf.InputError, match="from_logits=True"):
+        compiled(loss=loss).fit(RGB, MASKS)
+
+
+def test_frames_can_be_weighted_and_classes_are_weighted_by_the_loss():
+    model, weights = compiled(), np.float32([2, 0] * 4)
+    weighted = model.evaluate(RGB, MASKS, sample_weight=weights, verbose=0)[0]
+    assert weighted == pytest.approx(model.evaluate(RGB[::2], MASKS[::2], verbose=0)[0])
+    with pytest.raises(msf.InputError, match=r"SegmentationLoss\(class_weights\)"):
+        model.fit(RGB, MASKS, class_weight={1: 5.0})

@@ -31,6 +31,22 @@ def test_the_model_gets_raw_colour_and_metres_also_once_saved(depth_channels, tm
     assert (network.size, network.info.needs_depth, network(frames).shape) == ((48, 36), True, (2, 36, 48, 6))
 
 
+def test_an_adapted_normalisation_survives_every_way_of_copying(tmp_path):
+    rgb, normalisation = random_frames(2, 36, 48)["rgb"], keras.layers.Normalization()
+    normalisation.adapt(rgb)
+    network = msf.wrap(keras.Sequential([keras.Input((36, 48, 3)), normalisation, keras.layers.Dense(2)]), 2)
+    msf.save_preset(network, tmp_path / "own.safetensors")
+    for copy in (network.folded(), msf.adapt(network, 2), msf.load_model(tmp_path / "own.safetensors")):
+        np.testing.assert_allclose(copy(rgb), network(rgb), atol=0.01)
+
+
+def test_a_model_whose_state_a_copy_would_lose_is_refused():
+    model = keras.Sequential([keras.Input((36, 48, 3)), keras.layers.Rescaling(1.0), keras.layers.Dense(2)])
+    model.layers[0].call = lambda x: x / 255
+    with pytest.raises(msf.InputError, match="A copy of this model gives other results"):
+        msf.wrap(model, 2)
+
+
 def test_a_sequential_model_in_mixed_precision_is_deployed_in_float32():
     keras.config.set_dtype_policy("mixed_bfloat16")
     model = keras.Sequential([keras.Input((None, None, 3)), msf.layers.ConvBlock(4), keras.layers.Conv2D(2, 1)])
@@ -45,7 +61,7 @@ def test_a_wrapped_model_trains_evaluates_exports_and_serves(small_records, tmp_
         small_records.dataset("train"), validation_data=small_records.dataset("val"), epochs=15, verbose=0
     ).history
     network.save(tmp_path / "own.keras")
-    wanted = msf.evaluate(msf.Segmenter(tmp_path / "own.keras"), small_records, "val")
+    wanted = msf.evaluate(tmp_path / "own.keras", small_records.folder, "val")
     assert (wanted["miou"], wanted["pixel_accuracy"] > 0.5) == (pytest.approx(logs["val_miou"][-1], abs=0.002), True)
     msf.export_model(tmp_path / "own.keras", tmp_path / "export", small_records, max_int8_loss=5)
     with Server(tmp_path / "export", port=0) as server:

@@ -6,7 +6,7 @@ import keras
 
 from keras_msf.core.catalog import BackboneSpec
 from keras_msf.layers.base import Tensor
-from keras_msf.models.backbones.checkpoint import Checkpoint, Weights
+from keras_msf.models.backbones.pretrained import Checkpoint, Weights
 
 # Pretrained layers carry this in their names, and so form a parameter group.
 BACKBONE_PREFIX = "backbone_"

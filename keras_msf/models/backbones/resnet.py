@@ -8,7 +8,7 @@ from keras_msf.core.catalog import BackboneSpec
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor
 from keras_msf.models.backbones.backbone import BACKBONE_PREFIX, Backbone
-from keras_msf.models.backbones.checkpoint import Checkpoint
+from keras_msf.models.backbones.pretrained import Checkpoint
 
 
 class ResNet(Backbone):

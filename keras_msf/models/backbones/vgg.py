@@ -5,7 +5,7 @@ import keras
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor
 from keras_msf.models.backbones.backbone import BACKBONE_PREFIX, Backbone
-from keras_msf.models.backbones.checkpoint import Checkpoint
+from keras_msf.models.backbones.pretrained import Checkpoint
 
 # The indices of each module's convolutions in timm's `features`.
 _INDICES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))

@@ -10,7 +10,7 @@ from keras_msf.core.catalog import BackboneSpec
 from keras_msf.layers import PatchEmbedding, TokenGrid, TransformerBlock
 from keras_msf.layers.base import Tensor
 from keras_msf.models.backbones.backbone import BACKBONE_PREFIX, Backbone
-from keras_msf.models.backbones.checkpoint import Checkpoint
+from keras_msf.models.backbones.pretrained import Checkpoint
 
 
 class ViT(Backbone):

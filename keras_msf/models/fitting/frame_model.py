@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from keras_msf.core import ModelInfo
+from keras_msf.core import InputError, ModelInfo
 from keras_msf.core.catalog import read_config
 from keras_msf.imaging import fingerprints
 from keras_msf.layers import ConvBlock
@@ -55,6 +55,15 @@ class FrameModel(DistributedModel):
         """Return dropout's random state, which Keras does not save."""
         return [variable for variable in self.variables if variable.name == "seed_generator_state"]
 
+    def set_weights(self, weights: Any) -> None:
+        super().set_weights(weights)
+        self.refresh_constants()
+
+    def refresh_constants(self) -> None:
+        """Call this after assigning weights: Keras's `Normalization` computes with a copy of its own."""
+        for layer in self.find_layers(keras.layers.Normalization):
+            layer.finalize_state()
+
     def __call__(self, x: Any, *arguments: Any, **options: Any) -> Any:
         frames = inputs.checked_frames(x, self.info)
         self._takes_bare_colour = not keras.tree.is_nested(x)
@@ -68,6 +77,8 @@ class FrameModel(DistributedModel):
     ) -> Tensor:
         """Return the compiled loss on the labels, plus the KL divergence from any teacher's logits, of any size."""
         targets = inputs.as_targets(y)
+        if sample_weight is not None and len(sample_weight.shape) == 1:
+            sample_weight = sample_weight[:, None, None] * keras.ops.ones_like(y_pred[..., 0], sample_weight.dtype)
         loss = self.label_loss(x, targets["labels"], y_pred, sample_weight, training)
         if "teacher_logits" in targets:
             teacher = keras.ops.cast(targets["teacher_logits"], "float32")
@@ -80,6 +91,8 @@ class FrameModel(DistributedModel):
     @contextmanager
     def _checking(self, x: Any, y: Any = None, needs_labels: bool = True) -> Iterator[None]:
         """Check the first batch here, because values cannot be seen inside the graph that Keras compiles."""
+        if needs_labels:
+            inputs.check_loss(getattr(self, "loss", None))
         if own_batches(x) is None:
             for frames, targets in user_batches(x, y, steps=1):
                 frames = inputs.checked_frames(frames, self.info)
@@ -112,6 +125,10 @@ class FrameModel(DistributedModel):
     def fit(self, *arguments: Any, **options: Any) -> Any:
         """Keras's `fit`, with `FitHooks` added."""
         call = inspect.signature(super().fit).bind(*arguments, **options).arguments
+        if call.get("class_weight"):
+            raise InputError(
+                "Keras's class_weight weights frames, not pixels. Use msf.SegmentationLoss(class_weights)."
+            )
         with self._checking(call.get("x"), call.get("y")):
             if self.replicas > 1:
                 self._synchronise_replicas()

@@ -71,7 +71,8 @@ class FitHooks(keras.callbacks.Callback):
         if not seen.any() or np.array_equal(fingerprints.union(validation), self._survey.fingerprints):
             return given
         logger.warning(
-            f"Left out of the score: {seen.sum():,} of the {len(seen):,} validation frames, which it trains on."
+            f"The model has trained or will train on {seen.sum():,} of the {len(seen):,} validation frames, so those "
+            "are not scored. For a true score, validate on other frames."
         )
         return None if seen.all() else keras.tree.map_structure(lambda part: np.asarray(part)[~seen], given)
 

@@ -82,7 +82,9 @@ def checked_frames(x: Any, info: ModelInfo) -> dict[str, Any]:
     frames = as_frames(x)
     rgb = frames["rgb"]
     if len(rgb.shape) != 4 or rgb.shape[3] not in (3, None):
-        raise InputError(f"rgb must be [B, H, W, 3]; got {tuple(rgb.shape)}. For one frame, give rgb[None].")
+        raise InputError(
+            f"rgb must be [B, H, W, 3]; got {tuple(rgb.shape)}. Colour comes first. For one frame, give rgb[None]."
+        )
     # AutoGraph converts this function, and warns about any `:=` in it.
     colours = None if _dtype(rgb) == "uint8" else _values(rgb)
     if colours is not None:
@@ -91,7 +93,7 @@ def checked_frames(x: Any, info: ModelInfo) -> dict[str, Any]:
         _check_depth(frames["depth"], rgb)
     elif info.needs_depth:
         raise InputError(
-            f"{info.network} needs depth, and these frames have none. Give (rgb, depth), or use MSFNetFast."
+            f"{info.network} needs depth, and these frames have none. Give (rgb, depth); in a dataset, ((rgb, depth),)."
         )
     return frames
 
@@ -104,6 +106,14 @@ def as_targets(y: Any) -> Mapping[str, Any]:
             f'Targets are the labels, or {{"labels": ..., "teacher_logits": ...}}; got the keys {list(y)}.'
         )
     return targets
+
+
+def check_loss(loss: Any) -> None:
+    """Keras's cross-entropies expect probabilities by default, and would train on logits without an error."""
+    loss = keras.losses.get(loss) if isinstance(loss, str) else loss
+    functions = (keras.losses.sparse_categorical_crossentropy, keras.losses.categorical_crossentropy)
+    if loss in functions or (isinstance(loss, keras.Loss) and loss.get_config().get("from_logits") is False):
+        raise InputError("The network gives logits. Use msf.SegmentationLoss(), or a Keras loss with from_logits=True.")
 
 
 def check_labels(y: Any, frames: dict[str, Any], info: ModelInfo) -> None:

@@ -14,7 +14,7 @@ from keras_msf import layers
 from keras_msf.core import ClassesLike, check_choice
 from keras_msf.layers.base import Tensor, register
 from keras_msf.models.backbones.backbone import BACKBONE_PREFIX
-from keras_msf.models.backbones.checkpoint import Weights
+from keras_msf.models.backbones.pretrained import Weights
 from keras_msf.models.backbones.resnet import ResNet, max_pool
 from keras_msf.models.network import SegmentationNetwork
 from keras_msf.models.preprocessing import resize_like

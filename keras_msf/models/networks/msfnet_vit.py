@@ -14,7 +14,7 @@ from keras_msf.core import Array, ClassesLike, Frame, Size, check_choice, resize
 from keras_msf.core.catalog import NETWORKS, check_size
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor, register
-from keras_msf.models.backbones.checkpoint import Weights
+from keras_msf.models.backbones.pretrained import Weights
 from keras_msf.models.network import FrozenEncoder, Quantization, SegmentationNetwork
 from keras_msf.models.networks.msfnet import FUSIONS
 from keras_msf.models.preprocessing import clean_depth, normalise_rgb, resize

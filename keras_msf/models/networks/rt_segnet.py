@@ -9,7 +9,7 @@ import keras
 from keras_msf import layers
 from keras_msf.core import ClassesLike
 from keras_msf.layers.base import Tensor, register
-from keras_msf.models.backbones.checkpoint import Weights
+from keras_msf.models.backbones.pretrained import Weights
 from keras_msf.models.backbones.vgg import halve
 from keras_msf.models.network import SegmentationNetwork
 

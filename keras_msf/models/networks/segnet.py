@@ -3,7 +3,7 @@
 from keras_msf import layers
 from keras_msf.core import ClassesLike
 from keras_msf.layers.base import register
-from keras_msf.models.backbones.checkpoint import Weights
+from keras_msf.models.backbones.pretrained import Weights
 from keras_msf.models.backbones.vgg import halve
 from keras_msf.models.network import SegmentationNetwork
 

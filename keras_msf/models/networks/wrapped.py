@@ -9,7 +9,7 @@ from keras import ops
 
 from keras_msf.core import ClassesLike, InputError
 from keras_msf.layers.base import Tensor, register
-from keras_msf.models.backbones.checkpoint import Weights
+from keras_msf.models.backbones.pretrained import Weights
 from keras_msf.models.network import SegmentationNetwork
 from keras_msf.models.preprocessing import clean_depth, resize
 
@@ -109,16 +109,18 @@ def wrap(
     depth = "unused" if "depth" not in names else "optional" if optional_depth else "required"
     network = WrappedNetwork(classes, size, keras_model, depth)
     try:
-        network.clone()
+        clone = network.clone()
     except (TypeError, ValueError, NotImplementedError) as error:
         raise InputError(
             "This model could not be loaded again once saved. Replace any Lambda layer, and give each layer of your "
             "own a `get_config` and @keras.saving.register_keras_serializable()."
         ) from error
     shape = (1, *network.size[::-1])
-    outputs = ops.convert_to_numpy(
-        network.coarse_logits({"rgb": np.full((*shape, 3), 128, "uint8"), "depth": np.ones(shape, "float32")})
-    )
+    probe = {"rgb": np.full((*shape, 3), 128, "uint8"), "depth": np.ones(shape, "float32")}
+    outputs, copied = (ops.convert_to_numpy(one.coarse_logits(probe)) for one in (network, clone))
+    # The tolerance allows for a model in mixed precision.
+    if np.abs(outputs - copied).max() > 0.1 * np.abs(outputs).max():
+        raise InputError("A copy of this model gives other results. Keep each layer's state in its config or weights.")
     if outputs.min() >= 0 and np.allclose(outputs.sum(-1), 1, atol=0.01):
         raise InputError("The model gives probabilities, and must give logits. Remove its last softmax.")
     return network

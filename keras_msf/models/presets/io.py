@@ -36,6 +36,8 @@ def save_preset(
         >>> msf.Segmenter("rooms.safetensors")(rgb, depth).labels.shape
         (48, 64)
     """
+    if not isinstance(model, SegmentationNetwork):
+        raise InputError(f"A preset holds a keras_msf network; got {type(model)}. For a Keras model, use msf.wrap.")
     path, config, encoder = Path(path), model.get_config(), model.frozen_encoder
     if path.suffix != SUFFIX:
         raise InputError(f"A preset's file name must end in {SUFFIX}; got {path}.")
@@ -58,7 +60,7 @@ def save_preset(
         "encoder_sha256": encoder and encoder.spec.sha256,
         "frame_size": frame_size,
     }
-    tensors = {name: _halved(variable.numpy()) for name, variable in model.body_weights().items()}
+    tensors = {name: _halved(np.asarray(variable.numpy())) for name, variable in model.body_weights().items()}
     with storage.replacing(path) as temporary:
         save_file(tensors, temporary, {DESCRIPTION_KEY: json.dumps(description)})
 
@@ -75,4 +77,5 @@ def read_preset(preset: Preset) -> SegmentationNetwork:
     tensors = load_file(preset.path)
     for name, variable in network.body_weights().items():
         variable.assign(tensors[name].astype(variable.dtype))
+    network.refresh_constants()
     return network
