@@ -9,7 +9,7 @@ import sys
 import textwrap
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import typer
 
@@ -133,8 +133,8 @@ def returned_classes(target: Any) -> Iterator[type]:
         returned = getattr(function, "__annotations__", {}).get("return")
         if isinstance(returned, str):
             returned = getattr(sys.modules[function.__module__], returned, None)
-        if inspect.isclass(returned) and is_ours(returned):
-            yield returned
+        # Look inside annotations such as Iterator[Frame].
+        yield from (kind for kind in (returned, *get_args(returned)) if inspect.isclass(kind) and is_ours(kind))
 
 
 def public_names() -> dict[str, Any]:
