@@ -77,9 +77,10 @@ def headline(runs: Mapping[str, Any]) -> str:
         rows.append([card, classes, runs[name]["rows"]["unchanged"]["miou"], latency])
     speedups, int8 = results.speedups(latencies), latency_row("msfnet-fast.nyuv2")
     comparison = (
-        f"In one side-by-side run, `msfnet-fast.nyuv2` was {speedups[int8]:.1f} times as fast in int8, and "
-        f"{speedups[int8.replace('int8', 'float32')]:.1f} times in float32, as KerasHub's {results.PEER} on the "
-        f"fastest runtime that we tried for it ({results.fastest_peer(latencies).split(' on ')[1]})."
+        f"In one side-by-side run with KerasHub's {results.PEER} on its fastest runtime in that run "
+        f"({results.fastest_peer(latencies).split(' on ')[1]}), the int8 export of `msfnet-fast.nyuv2` had "
+        f"{speedups[int8]:.1f} times its speed, and the float32 export "
+        f"{speedups[int8.replace('int8', 'float32')]:.1f} times."
     )
     return f"{markdown_table(['Preset', 'Labels', 'Test mIoU', 'Median latency'], rows)}\n\n{paragraph(comparison)}"
 
@@ -133,7 +134,7 @@ def draw_plot() -> None:
         axes.axhline(miou, color="grey", linestyle=":", linewidth=1)
         axes.text(1400, miou + 0.1, f"{name}, as published", ha="right", va="bottom", fontsize=8, color="dimgrey")
     axes.axvline(shown["peer_ms"], color="tab:orange", linestyle="--", linewidth=1)
-    label = f" {shown['peer']}\n (its fastest runtime; accuracy not measured)"
+    label = f" {shown['peer']}\n (fastest runtime in this run; accuracy not measured)"
     axes.text(shown["peer_ms"], 0.03, label, transform=axes.get_xaxis_transform(), fontsize=8, color="tab:orange")
     ticks = [10, 20, 50, 100, 200, 500, 1000]
     axes.set(xscale="log", xlim=(5, 1500), xlabel="Milliseconds for a 640x480 frame", ylabel="NYUv2 test mIoU")
