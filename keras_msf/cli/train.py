@@ -10,6 +10,7 @@ from keras_msf.cli import allocator
 from keras_msf.cli.arguments import RecordsFolder, parse_seconds, parse_size
 from keras_msf.cli.quiet import start_tensorflow
 from keras_msf.cli.tables import print_table
+from keras_msf.core import InputError
 
 
 def train(
@@ -59,8 +60,11 @@ def train(
     from keras_msf.training.recipes.planning import check_placement, plan_run
 
     data = Records(records).as_started_by(runs.read_if_saved(out))
-    # Mistakes are the same on any hardware, so they are found before the slow import that looks for a GPU.
-    check_placement(plan_run(data, out, has_gpu=False, **arguments), cache, devices > 1)
+    # Looking for a GPU takes a slow import, so first refuse what is wrong on any hardware.
+    try:
+        check_placement(plan_run(data, out, has_gpu=True, **arguments), cache, devices > 1)
+    except InputError:
+        check_placement(plan_run(data, out, has_gpu=False, **arguments), cache, devices > 1)
     if os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow":
         start_tensorflow()
     from keras_msf.training import cluster, trainer

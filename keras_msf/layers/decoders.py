@@ -56,7 +56,7 @@ class LearnedUpsampling(Layer):
 
 
 class _DecoderModule(Layer):
-    """Separable convolutions, a auxiliary head, upsampling, and a skip added through a 1x1 convolution."""
+    """Separable convolutions, an auxiliary head, upsampling, and a skip added through a 1x1 convolution."""
 
     def __init__(self, filters: int, classes: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)

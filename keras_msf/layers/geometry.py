@@ -99,13 +99,13 @@ class DepthDropout(Layer):
             return depth
         metres = ops.cast(depth, "float32")
         batch, (height, width) = ops.shape(metres)[0], metres.shape[1:3]
-        fate, holes, noise, max_range = ops.split(self._uniform(batch, 1, 1, 4), 4, axis=-1)
+        mode, holes, noise, max_range = ops.split(self._uniform(batch, 1, 1, 4), 4, axis=-1)
         speckle = self._uniform(batch, height, width, 1) - 0.5
         blobs = ops.image.resize(self._uniform(batch, *_BLOB_GRID, 1), (height, width)) + 0.2 * speckle
         in_range = metres < (0.6 + max_range) * ops.max(metres, axis=(1, 2), keepdims=True)
         kept = ops.cast(ops.logical_and(blobs > 0.1 + 0.4 * holes, in_range), "float32")
         corrupted = metres * kept * (1 + 0.02 * noise * speckle)
-        return ops.where(fate < self.absent, 0.0, ops.where(fate < self.absent + self.spoilt, corrupted, metres))
+        return ops.where(mode < self.absent, 0.0, ops.where(mode < self.absent + self.spoilt, corrupted, metres))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

@@ -138,8 +138,11 @@ class SegmentationNetwork(FrameModel):
         """Return those of any auxiliary heads, then the main ones, at the sizes at which the body gives them."""
         outputs = keras.tree.flatten(self.body(self.normalise(frames), training=training))
         *auxiliary, logits = (ops.cast(output, "float32") for output in outputs)
-        # Decoders round odd lengths up.
-        return [*auxiliary, crop(logits, min(self.size.height, logits.shape[1]), min(self.size.width, logits.shape[2]))]
+        return [*auxiliary, self.without_padding(logits)]
+
+    def without_padding(self, logits: Tensor) -> Tensor:
+        """Our decoders round odd lengths up."""
+        return crop(logits, min(self.size.height, logits.shape[1]), min(self.size.width, logits.shape[2]))
 
     def coarse_logits(self, frames: dict[str, Tensor], training: bool | None = False) -> Tensor:
         return self.body_logits(frames, training)[-1]

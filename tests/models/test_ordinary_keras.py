@@ -116,3 +116,10 @@ def test_frames_can_be_weighted_and_classes_are_weighted_by_the_loss():
     assert weighted == pytest.approx(model.evaluate(RGB[::2], MASKS[::2], verbose=0)[0])
     with pytest.raises(msf.InputError, match=r"SegmentationLoss\(class_weights\)"):
         model.fit(RGB, MASKS, class_weight={1: 5.0})
+
+
+def test_depth_in_a_dataset_is_never_dropped_as_if_it_were_labels():
+    model = TinyRGBD(2)
+    with pytest.raises(msf.InputError, match="a pair is inputs and targets"):
+        model.predict(pairs(RGB, DEPTH))
+    assert model.predict(pairs(RGB, MASKS.astype("float32")), verbose=0).shape == (8, 36, 48, 2)

@@ -47,6 +47,22 @@ def test_a_model_whose_state_a_copy_would_lose_is_refused():
         msf.wrap(model, 2)
 
 
+@pytest.mark.filterwarnings("error:The structure of")
+def test_logits_finer_than_the_working_size_are_resized_and_not_cropped():
+    rgb = keras.Input((32, 32, 3))
+    network = msf.wrap(keras.Model({"rgb": rgb}, keras.layers.UpSampling2D()(rgb)), 3)
+    frames = random_frames(1, 32, 32)
+    np.testing.assert_allclose(network(frames["rgb"]), frames["rgb"], atol=1e-4)
+
+
+def test_a_layer_in_float32_stays_so_under_mixed_precision(tmp_path):
+    msf.wrap(keras.Sequential([keras.Input((32, 32, 3)), keras.layers.Dense(2, dtype="float32")]), 2).save(
+        tmp_path / "a.keras"
+    )
+    keras.config.set_dtype_policy("mixed_float16")
+    assert msf.load_model(tmp_path / "a.keras").body.outputs[0].dtype == "float32"
+
+
 def test_a_sequential_model_in_mixed_precision_is_deployed_in_float32():
     keras.config.set_dtype_policy("mixed_bfloat16")
     model = keras.Sequential([keras.Input((None, None, 3)), msf.layers.ConvBlock(4), keras.layers.Conv2D(2, 1)])

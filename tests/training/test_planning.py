@@ -5,8 +5,9 @@ import pytest
 
 import keras_msf as msf
 from keras_msf.core.frame import Size
+from keras_msf.training import precision, trainer
 from keras_msf.training.recipes.planning import plan_run
-from tests.support import python, write
+from tests.support import cli, python, write
 from tests.tiny import small
 
 
@@ -49,9 +50,28 @@ def test_only_arguments_that_contradict_the_stored_recipe_are_refused(small_reco
         {"recipe": "quick", "epochs": 40, "backbone": "dinov2-small"},
     ):
         assert plan_run(small_records, run, False, **arguments) == started
+    with pytest.raises(msf.InputError, match="recipe quick-gpu, not q; views 0, not 1"):
+        plan_run(small_records, run, False, recipe="q", views=1)
     for key, value in {"seed": 0, "recipe": "paper", "steps": 9, "model": "segnet", "init": "x", "views": 2}.items():
         with pytest.raises(msf.InputError, match=f"started with {key} .*, not {value}"):
             plan_run(small_records, run, False, **{key: value})
+
+
+def test_weights_that_fit_only_the_gpus_recipe_are_not_refused_early(small_records, tmp_path, monkeypatch):
+    monkeypatch.setattr(precision, "gpu_capability", lambda: 9.0)
+    monkeypatch.setattr(trainer, "train", lambda records, folder, recipe, *_: planned.append(recipe))
+    planned = []
+    cli(
+        "train",
+        small_records.folder,
+        "--out",
+        tmp_path / "run",
+        "--model",
+        "msfnet",
+        "--weights",
+        "timm/resnet50.tv_in1k",
+    )
+    assert [recipe.backbone for recipe in planned] == ["resnet50"]
 
 
 REFUSALS = """

@@ -82,7 +82,7 @@ class FrameModel(DistributedModel):
         loss = self.label_loss(x, targets["labels"], y_pred, sample_weight, training)
         if "teacher_logits" in targets:
             teacher = keras.ops.cast(targets["teacher_logits"], "float32")
-            loss += _DISTILLATION.compute_loss(resize_like(teacher, y_pred), y_pred)
+            loss += _DISTILLATION.compute_loss(resize_like(teacher, y_pred), y_pred) / self.replicas
         return loss
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
@@ -96,7 +96,9 @@ class FrameModel(DistributedModel):
         if own_batches(x) is None:
             for frames, targets in user_batches(x, y, steps=1):
                 frames = inputs.checked_frames(frames, self.info)
-                if needs_labels and isinstance(getattr(self, "loss", None), SegmentationLoss):
+                if not needs_labels:
+                    inputs.check_no_depth_among_targets(targets, frames, self.info)
+                elif isinstance(getattr(self, "loss", None), SegmentationLoss):
                     inputs.check_labels(targets, frames, self.info)
         try:
             yield

@@ -93,7 +93,7 @@ def checked_frames(x: Any, info: ModelInfo) -> dict[str, Any]:
         _check_depth(frames["depth"], rgb)
     elif info.needs_depth:
         raise InputError(
-            f"{info.network} needs depth, and these frames have none. Give (rgb, depth); in a dataset, ((rgb, depth),)."
+            f"{info.network} needs depth, and these frames have none. Give them as a dict of rgb and depth."
         )
     return frames
 
@@ -106,6 +106,14 @@ def as_targets(y: Any) -> Mapping[str, Any]:
             f'Targets are the labels, or {{"labels": ..., "teacher_logits": ...}}; got the keys {list(y)}.'
         )
     return targets
+
+
+def check_no_depth_among_targets(y: Any, frames: dict[str, Any], info: ModelInfo) -> None:
+    """Keras takes a dataset's pairs for inputs and targets, so `predict` would drop the depth of (rgb, depth)."""
+    if info.uses_depth and "depth" not in frames and isinstance(y, np.ndarray) and y.ndim in (3, 4) and np.any(y % 1):
+        raise InputError(
+            'In a dataset, a pair is inputs and targets. Give {"rgb": rgb, "depth": depth} for each batch.'
+        )
 
 
 def check_loss(loss: Any) -> None:

@@ -1,6 +1,7 @@
 """A user's own Keras model as a network that trains, exports and runs like ours."""
 
 import json
+import tempfile
 from typing import Any, Self
 
 import keras
@@ -25,9 +26,9 @@ def _input_names(model: keras.Model) -> list[str]:
 
 
 def _without_mixed_precision(part: dict[str, Any]) -> dict[str, Any]:
-    """A layer without a stored policy follows the global one, as the layers of our own networks do."""
-    is_policy = isinstance(part.get("dtype"), dict) and part["dtype"].get("class_name") == "DTypePolicy"
-    return {key: value for key, value in part.items() if not (key == "dtype" and is_policy)}
+    """Without a stored policy, a layer follows the global one. Layers in float32 may need it, and keep it."""
+    is_mixed = isinstance(part.get("dtype"), dict) and "mixed_" in str(part["dtype"].get("config"))
+    return {key: value for key, value in part.items() if not (key == "dtype" and is_mixed)}
 
 
 @register
@@ -50,7 +51,7 @@ class WrappedNetwork(SegmentationNetwork):
                 )
             inputs[key] = keras.Input(shape, dtype=tensor.dtype, name=key)
         tensors = list(inputs.values())
-        logits = model(keras.tree.pack_sequence_as(model.input, tensors) if len(tensors) > 1 else tensors[0])
+        logits = model(keras.tree.pack_sequence_as(getattr(model, "input", tensors[0]), tensors))
         shapes = [output.shape for output in keras.tree.flatten(logits)]
         if len(shapes) != 1 or len(shapes[0]) != 4 or shapes[0][3] != len(self.classes):
             raise InputError(
@@ -64,6 +65,9 @@ class WrappedNetwork(SegmentationNetwork):
             planes["depth"] = clean_depth(frames, self.size)
         return [ops.reshape(planes[tensor.name], (-1, *tensor.shape[1:])) for tensor in self.body.inputs]
 
+    def without_padding(self, logits: Tensor) -> Tensor:
+        return logits
+
     def get_config(self) -> dict[str, Any]:
         stored = json.dumps(keras.saving.serialize_keras_object(self.body.layers[-1]))
         model = json.loads(stored, object_hook=_without_mixed_precision)
@@ -71,9 +75,11 @@ class WrappedNetwork(SegmentationNetwork):
 
     @classmethod
     def from_config(cls, config: dict[str, Any], weights: Weights = None) -> Self:
-        return super().from_config(
-            config | {"model": keras.saving.deserialize_keras_object(config["model"], safe_mode=True)}
-        )
+        model = keras.saving.deserialize_keras_object(config["model"], safe_mode=True)
+        if not model.built:
+            # While it loads a file, Keras leaves a Sequential model to be built later.
+            model.build_from_config(config["model"]["build_config"])
+        return super().from_config(config | {"model": model})
 
 
 def wrap(
@@ -109,7 +115,9 @@ def wrap(
     depth = "unused" if "depth" not in names else "optional" if optional_depth else "required"
     network = WrappedNetwork(classes, size, keras_model, depth)
     try:
-        clone = network.clone()
+        with tempfile.TemporaryDirectory() as folder:
+            network.save(f"{folder}/model.keras")
+            clone = keras.saving.load_model(f"{folder}/model.keras").clone()
     except (TypeError, ValueError, NotImplementedError) as error:
         raise InputError(
             "This model could not be loaded again once saved. Replace any Lambda layer, and give each layer of your "

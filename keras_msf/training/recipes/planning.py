@@ -7,13 +7,13 @@ from typing import Any
 from keras_msf.core import InputError, catalog, check_choice, runs, storage
 from keras_msf.data.records.store import Records
 from keras_msf.training.recipes.recipe import Recipe
-from keras_msf.training.recipes.table import choose_recipe, fit_size, size_multiple
+from keras_msf.training.recipes.table import RECIPES, choose_recipe, fit_size, size_multiple
 
 
 def _agrees(stored: Recipe, key: str, value: Any) -> bool:
     if key == "recipe":
         # "quick" agrees with "quick-gpu", which is how a run moves to other hardware.
-        return stored.name.startswith(value) or value.startswith(stored.name)
+        return value in RECIPES and (stored.name.startswith(value) or value.startswith(stored.name))
     if key == "size":
         return stored.size == catalog.round_size(value[0], value[1], size_multiple(stored.backbone))
     if key in ("init", "weights") and getattr(stored, key):
@@ -28,7 +28,7 @@ def stored_recipe(folder: Path, description: dict[str, Any], given: Mapping[str,
     stored = Recipe.from_json(description["recipe"])
     values = vars(stored) | {"recipe": stored.name}
     conflicts = [
-        f"{key.replace('_', ' ')} {values[key] or 'unset'}, not {value}"
+        f"{key.replace('_', ' ')} {'unset' if values[key] is None else values[key]}, not {value}"
         for key, value in given.items()
         if value is not None and not _agrees(stored, key, value)
     ]
