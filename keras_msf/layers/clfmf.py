@@ -32,13 +32,7 @@ class CLFMF(Layer):
         (1, 4, 6, 16)
     """
 
-    def __init__(
-        self,
-        main_filters: Sequence[int],
-        side_filters: int,
-        asymmetric: bool = False,
-        **kwargs: Any,
-    ) -> None:
+    def __init__(self, main_filters: Sequence[int], side_filters: int, asymmetric: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.main_filters = tuple(main_filters)
         self.side_filters = side_filters

@@ -52,7 +52,11 @@ class ConfusionMetric(keras.metrics.Metric):
 
     @property
     def confusion_matrix(self) -> Array:
-        """The exact counts, with true classes in rows."""
+        """The exact pixel counts.
+
+        Returns:
+            An int64 array [classes, classes], with true classes in rows and predicted ones in columns.
+        """
         return np.asarray(self.high.numpy(), np.int64) * _BASE + np.asarray(self.low.numpy(), np.int64)
 
     def totals(self) -> tuple[Tensor, Tensor, Tensor]:

@@ -9,6 +9,8 @@ from keras_msf.data.records.store import Records
 from keras_msf.training.recipes.recipe import Recipe
 from keras_msf.training.recipes.table import RECIPES, choose_recipe, fit_size, size_multiple
 
+_DEFAULT_NETWORK = "msfnet-fast"
+
 
 def _agrees(stored: Recipe, key: str, value: Any) -> bool:
     if key == "recipe":
@@ -44,10 +46,11 @@ def _default_network(recipe: str, backbone: str | None, has_depth: bool) -> str:
     """Return the first in the table that takes the backbone, or the paper's network for these records."""
     if backbone:
         check_choice("backbone", backbone, catalog.BACKBONES)
-        return next(name for name, spec in catalog.NETWORKS.items() if backbone in spec.backbones())
+        takers = (name for name, spec in catalog.NETWORKS.items() if backbone in spec.backbones())
+        return next(takers, _DEFAULT_NETWORK)
     if recipe.startswith("paper"):
         return "msfnet" if has_depth else "rt-segnet"
-    return "msfnet-fast"
+    return _DEFAULT_NETWORK
 
 
 def _from_source(records: Records, given: dict[str, Any]) -> dict[str, Any]:
