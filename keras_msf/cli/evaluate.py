@@ -16,6 +16,8 @@ _MEANS = {
     "miou": "mIoU",
     "pixel_accuracy": "pixel accuracy",
     "mean_accuracy": "mean accuracy",
+    "edge_miou": "mIoU at edges",
+    "calibration_error": "calibration error",
     "mean_iiou": "iIoU",
     "category_miou": "category IoU",
     "category_mean_iiou": "category iIoU",

@@ -46,6 +46,9 @@ def train(
     ] = None,
     cache: Annotated[Path | None, Option(help="Keep the cached features here, for other runs to share.")] = None,
     cache_gigabytes: Annotated[float | None, Option(help="The disk limit for cached features; 8 by default.")] = None,
+    tune_encoder: Annotated[
+        bool | None, Option(help="Also tune the transformer, at low rank. By default, on a GPU from 300 frames.")
+    ] = None,
     train_on_val: Annotated[bool, Option("--train-on-val", help="Train on val too, and keep the last epoch.")] = False,
 ) -> None:
     """Train a network, keeping the model with the best validation mIoU."""

@@ -5,14 +5,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy as np
+
 from keras_msf.core import InputError, ModelInfo, logger, progress
 from keras_msf.core.scores import Confusion, named_scores
 from keras_msf.data import cityscapes_labels
 from keras_msf.data.records.store import Records
+from keras_msf.evaluation.calibration import Calibration
 from keras_msf.evaluation.cityscapes_scores import CityscapesScores
 from keras_msf.reports.evaluation import EvaluationReport
 from keras_msf.reports.page import check_writable
 from keras_msf.runtime.segmenter import Segmenter
+
+# A pixel is at an edge if this window around it holds two labels. Void counts as one.
+_EDGE_WINDOW = np.ones((11, 11), np.uint8)
 
 
 def check_inputs(records: Records, split: str | None, info: ModelInfo | None, report: Path | None) -> None:
@@ -48,7 +55,8 @@ def evaluate(
     Returns:
         `miou`, `pixel_accuracy` and `mean_accuracy` as fractions; `class_iou` and `class_accuracy` by class name,
         with None for an absent class; the counts `frames` and `trained_frames`; and the settings used. Cityscapes'
-        classes also get that benchmark's category scores and iIoU.
+        classes also get that benchmark's category scores and iIoU. `edge_miou` is the mIoU within 5 pixels of
+        another label, and `calibration_error` is the mean gap between confidence and accuracy.
 
     Example:
         >>> scores = msf.evaluate(msf.Segmenter(model), records)
@@ -71,11 +79,16 @@ def evaluate(
     page = EvaluationReport(Path(report), records, segmenter.info) if report else None
     if flip or list(scales) != [1]:
         segmenter = segmenter.averaged(flip, scales)
-    confusion = Confusion(len(records.classes))
+    confusion, at_edges, calibration = Confusion(len(records.classes)), Confusion(len(records.classes)), Calibration()
     benchmark = CityscapesScores() if records.classes.names == cityscapes_labels.CLASSES.names else None
     for frame in progress.track(records.frames(split, indices=scored), f"Evaluating {split}", len(scored)):
-        predicted = segmenter.label(frame.rgb, frame.depth).labels
+        result = segmenter.label(frame.rgb, frame.depth)
+        predicted = result.labels
         confusion.add(frame.labels, predicted)
+        is_edge = cv2.morphologyEx(frame.labels, cv2.MORPH_GRADIENT, _EDGE_WINDOW) > 0
+        at_edges.add(frame.labels[is_edge], predicted[is_edge])
+        if result.confidence is not None:
+            calibration.add(frame.labels, predicted, result.confidence)
         if benchmark:
             benchmark.add(frame.instances, predicted)
         if page:
@@ -90,6 +103,8 @@ def evaluate(
         "miou": confusion.miou,
         "pixel_accuracy": confusion.pixel_accuracy,
         "mean_accuracy": confusion.mean_accuracy,
+        "edge_miou": at_edges.miou if at_edges.counts.any() else None,
+        "calibration_error": calibration.error,
         "class_iou": named_scores(records.classes, confusion.class_iou),
         "class_accuracy": named_scores(records.classes, confusion.class_accuracy),
         **(benchmark.to_json(confusion) if benchmark else {}),

@@ -13,6 +13,7 @@ from keras import ops
 from PIL import Image
 
 from keras_msf.layers.base import Layer, Shape, Tensor, register
+from keras_msf.layers.low_rank import TunableDense
 
 NORM_EPSILON = 1e-6
 
@@ -35,6 +36,13 @@ def _resize_rows(table: Tensor, rows: int, antialias: bool) -> Tensor:
         mixing = cv2.resize(identity, (length, rows), interpolation=cv2.INTER_CUBIC)
     resized = ops.matmul(ops.convert_to_tensor(mixing, table.dtype), ops.reshape(table, (length, -1)))
     return ops.transpose(ops.reshape(resized, (rows, across, channels)), (1, 0, 2))
+
+
+def _gelu(x: Tensor) -> Tensor:
+    if keras.backend.standardize_dtype(x.dtype) == "float32":
+        return ops.gelu(x, approximate=False)
+    # The tanh form, whose error 16 bits cannot show. On a CPU the exact one takes a sixth of a training step.
+    return x * ops.sigmoid(x * (1.5957691 + 0.0713548 * ops.square(x)))
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -136,7 +144,7 @@ class TransformerBlock(Layer):
             raise ValueError(f"The width {width} must divide by the {self.heads} heads.")
 
         def dense(name: str, inputs: int, units: int) -> keras.Layer:
-            layer = keras.layers.Dense(units, dtype=self.dtype_policy, name=name)
+            layer = TunableDense(units, dtype=self.dtype_policy, name=name)
             layer.build((None, inputs))
             return layer
 
@@ -153,7 +161,7 @@ class TransformerBlock(Layer):
         normalised, by_head = standardise(x), (-1, count, self.heads, width // self.heads)
         attended = _attend(*(ops.reshape(part(normalised), by_head) for part in (self.query, self.key, self.value)))
         x = x + self.merge(ops.reshape(attended, (-1, width)))
-        x = x + self.narrow(ops.gelu(self.widen(standardise(x)), approximate=False))
+        x = x + self.narrow(_gelu(self.widen(standardise(x))))
         return ops.reshape(x, (-1, count, width))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -21,21 +21,20 @@ def _with_class_rows(start: Array, learnt: Array, axis: int, shared: dict[int, i
 
 def _copy_weights(source: SegmentationNetwork, target: SegmentationNetwork, shared: dict[int, int]) -> None:
     """Copy each layer that both have. Along a class axis, copy the shared classes alone."""
-    learnt, probe = source.body_weights(), target.body_weights()
+    learnt, probe = source.learnt_weights(), target.learnt_weights()
     if source.classes.names != target.classes.names:
         # Class axes are those that grow with the number of classes.
         other_count = 2 if len(target.classes) > 2 else 3
-        probe = type(target).from_config(target.get_config() | Classes.of(other_count).to_json()).body_weights()
-    for name, variable in target.body_weights().items():
+        probe = type(target).from_config(target.get_config() | Classes.of(other_count).to_json()).learnt_weights()
+    for name, variable in target.learnt_weights().items():
         if name in learnt:
             value = learnt[name].numpy()
             for axis, length in enumerate(variable.shape):
                 if length != probe[name].shape[axis]:
                     value = _with_class_rows(variable.numpy().copy(), value, axis, shared)
             variable.assign(value)
-    for layer in target.layers:
-        if layer is not target.body:
-            layer.set_weights(source.get_layer(layer.name).get_weights())
+    for ours, theirs in zip(target.encoder_weights(), source.encoder_weights(), strict=True):
+        ours.assign(theirs)
 
 
 def adapt(source: SegmentationNetwork, classes: ClassesLike, **changes: Any) -> SegmentationNetwork:
@@ -57,6 +56,8 @@ def adapt(source: SegmentationNetwork, classes: ClassesLike, **changes: Any) -> 
     """
     if fixed := changes.keys() & {"weights", "backbone", "colours", "trained_on"}:
         raise InputError(f"adapt takes these from the source. Leave out: {', '.join(sorted(fixed))}.")
+    if (rank := source.get_config().get("lora_rank")) and changes.get("lora_rank", rank) != rank:
+        raise InputError(f"The source's encoder was tuned at rank {rank}, which cannot change.")
     if not source.can_change_classes and Classes.of(classes).names != source.classes.names:
         raise InputError("A wrapped model's classes are fixed. Build and wrap yours again for the new classes.")
     target = type(source).from_config(source.get_config() | Classes.of(classes).to_json() | changes)

@@ -13,7 +13,7 @@ from keras import ops
 
 from keras_msf import layers
 from keras_msf.core import Array, Classes, ClassesLike, DepthUse, Frame, ModelInfo, Size, resize_smooth
-from keras_msf.core.catalog import NETWORKS, BackboneSpec, check_size, round_size
+from keras_msf.core.catalog import NETWORKS, check_size, round_size
 from keras_msf.core.model_info import FORMAT_VERSION, check_format_version
 from keras_msf.imaging import fingerprints
 from keras_msf.layers.base import Tensor, constructor_arguments
@@ -37,9 +37,8 @@ class Quantization(enum.Enum):
 
 @dataclass(frozen=True)
 class FrozenEncoder:
-    """The part of a network that does not learn, so that its output can be cached and a preset can leave it out."""
+    """The part of a network that does not learn, so that its output can be cached."""
 
-    spec: BackboneSpec
     model: keras.Model
     encode: Callable[[Tensor], Tensor]
     """From colour frames of the working size to tokens."""
@@ -204,11 +203,16 @@ class SegmentationNetwork(FrameModel):
             block.fold()
         return clone
 
-    def body_weights(self) -> dict[str, keras.Variable]:
-        """Return the body's weights, under names that any build of this network shares."""
+    def learnt_weights(self) -> dict[str, keras.Variable]:
+        """Return what a preset stores, under names that any build of this network shares."""
         return {
             f"{layer.name}/{index}": weight for layer in self.body.layers for index, weight in enumerate(layer.weights)
         }
+
+    def encoder_weights(self) -> list[keras.Variable]:
+        """Return the others, which are a pretrained encoder's."""
+        learnt = set(map(id, self.learnt_weights().values()))
+        return [weight for weight in self.weights if id(weight) not in learnt]
 
     def get_config(self) -> dict[str, Any]:
         """It holds each constructor argument that a subclass keeps as an attribute of the same name."""

@@ -18,7 +18,7 @@ def make_encoder(model: SegmentationNetwork, exact: bool) -> Callable[[Array], A
     Unless it must be `exact`, on a CPU it runs on int8 LiteRT, which is twice as fast as TensorFlow and gives the
     tokens that a robot sees.
     """
-    encoder = model.clone().frozen_encoder
+    encoder = model.folded().frozen_encoder
     assert encoder is not None
     if not exact and keras.config.backend() == "tensorflow" and gpu_capability() is None:
         return _on_litert(encoder)

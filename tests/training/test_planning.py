@@ -105,6 +105,8 @@ def test_the_command_refuses_mistakes_before_it_imports_tensorflow(rooms, small_
         "records --out run --size 8x8": "sides of 32",
         "records --out run --size 2000x2000": "8,192 patches",
         "records --out run --model segnet --views 2": "Leave out --views.",
+        "records --out run --model segnet --tune-encoder": "Leave out --tune-encoder.",
+        "records --out run --tune-encoder --views 2": "Leave out --views.",
         "records --out run --devices 2 --accumulate 2": "Raise --batch-size instead",
     }
     done = python("-c", REFUSALS, "", *cases, cwd=tmp_path)

@@ -21,6 +21,8 @@ class Backbone(ABC):
 
     strides: tuple[int, ...]
     channels: tuple[int, ...]
+    lora_decay = 1.0
+    """The scale of each layer's low-rank update, relative to the next layer's."""
 
     def __init__(self, spec: BackboneSpec) -> None:
         self.spec = spec
@@ -40,9 +42,9 @@ class Backbone(ABC):
 
     def enable_lora(self, rank: int) -> None:
         """Freeze every weight, and add a trainable low-rank update to each dense and convolution kernel."""
-        for layer in self.layers:
+        for index, layer in enumerate(self.layers):
             for weight in layer.weights:
                 weight.trainable = False
             for part in vars(layer).values():
                 if isinstance(part, keras.layers.Dense | keras.layers.Conv2D):
-                    part.enable_lora(rank)
+                    part.enable_lora(rank, lora_alpha=rank * self.lora_decay ** (len(self.layers) - 1 - index))

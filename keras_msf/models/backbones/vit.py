@@ -16,6 +16,8 @@ from keras_msf.models.backbones.pretrained import Checkpoint
 class ViT(Backbone):
     """Gives the standardised tokens after each of the blocks numbered in `taps`, as maps."""
 
+    lora_decay = 0.85
+
     def __init__(
         self,
         spec: BackboneSpec,

@@ -22,7 +22,7 @@ from keras_msf.objectives.losses import SegmentationLoss
 _DISTILLATION = keras.distillation.LogitsDistillation(temperature=1.0)
 
 
-def _find_layers(parent: object, kind: Any) -> list[Any]:
+def find_layers(parent: object, kind: Any) -> list[Any]:
     """Search layers and their public attributes, since Keras lists the sublayers of models only."""
     if isinstance(parent, kind):
         return [parent]
@@ -32,7 +32,7 @@ def _find_layers(parent: object, kind: Any) -> list[Any]:
         children = [value for name, value in vars(parent).items() if not name.startswith("_")]
     else:
         children = parent if isinstance(parent, list) else []
-    return list(dict.fromkeys(layer for child in children for layer in _find_layers(child, kind)))
+    return list(dict.fromkeys(layer for child in children for layer in find_layers(child, kind)))
 
 
 class FrameModel(DistributedModel):
@@ -46,7 +46,7 @@ class FrameModel(DistributedModel):
         self._takes_bare_colour = False
 
     def find_layers(self, kind: Any) -> list[Any]:
-        return _find_layers(self.body, kind)
+        return find_layers(self.body, kind)
 
     def conv_blocks(self) -> list[ConvBlock]:
         return self.find_layers(ConvBlock)
@@ -159,10 +159,12 @@ class FrameModel(DistributedModel):
             synchronise_overflow_check(self.optimizer)
 
     def load_weights(self, filepath: Any, *arguments: Any, **options: Any) -> None:
-        """A `.keras` file also says which frames its weights were trained on."""
+        """A `.keras` file also holds its weights' temperature, and the frames that they were trained on."""
         super().load_weights(filepath, *arguments, **options)
         if str(filepath).endswith(".keras"):
-            stored = fingerprints.from_text(read_config(filepath)[1].get("trained_on", ""))
+            _, config = read_config(filepath)
+            self.temperature = config.get("temperature", 1.0)
+            stored = fingerprints.from_text(config.get("trained_on", ""))
             self.trained_on = fingerprints.union(self.trained_on, stored)
 
     def export(

@@ -91,12 +91,13 @@ class FitHooks(keras.callbacks.Callback):
         return Validator(self._deployed, self.scored)
 
     def score(self, other: "SegmentationNetwork | None" = None) -> Confusion:
-        """Score the network in training, or another."""
+        """Score and calibrate the network in training, or score another."""
         assert self.scored is not None
         if other is not None:
-            return Validator(other.clone(), self.scored).confusion()
+            return Validator(other.clone(), self.scored).measure()[0]
         self._copy_weights()
-        return self._validator.confusion()
+        confusion, self.model.temperature = self._validator.measure()
+        return confusion
 
     def _copy_weights(self) -> None:
         if self._deployed is not self.model:

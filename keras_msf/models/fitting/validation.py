@@ -1,19 +1,30 @@
 """Scoring a network in training as `msf evaluate` will: as deployed, at the labels' own resolution."""
 
+import math
 from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
+from keras import ops
 
-from keras_msf.core import Size
+from keras_msf.core import VOID, Array, Size
 from keras_msf.core.frame import nearest_sources
 from keras_msf.core.scores import Confusion
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.layers.base import Tensor
 from keras_msf.models.decision import decide
+from keras_msf.models.fitting.calibration import fit_temperature
+from keras_msf.models.preprocessing import resize
 
 if TYPE_CHECKING:
     from keras_msf.models.network import SegmentationNetwork
+
+# Over all frames, on a regular grid.
+_CALIBRATION_PIXELS = 50_000
+
+
+def _resized(labels: Array, shape: tuple[int, ...]) -> Array:
+    return labels[np.ix_(*map(nearest_sources, labels.shape, shape))]
 
 
 class Validator(keras.Model):
@@ -28,18 +39,28 @@ class Validator(keras.Model):
         self._decision_size = network.decision_size(
             max(size.height for size in sizes), max(size.width for size in sizes)
         )
+        side = math.ceil(math.sqrt(_CALIBRATION_PIXELS / len(sizes)))
+        self._sampled = tuple(nearest_sources(length, min(side, length)) for length in self._decision_size)
         self.built = True
 
-    def call(self, frames: dict[str, Tensor]) -> Tensor:
-        return decide(self.network.coarse_logits(frames), self._decision_size, self.network.temperature)["labels"]
+    def call(self, frames: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        logits = resize(self.network.coarse_logits(frames), *self._decision_size, "bilinear")
+        sample = ops.take(ops.take(logits, self._sampled[0], axis=1), self._sampled[1], axis=2)
+        return decide(logits, self._decision_size)["labels"], sample
 
-    def confusion(self) -> Confusion:
+    def measure(self) -> tuple[Confusion, float]:
+        """Return the confusion matrix, and the temperature that suits these frames."""
         batches, confusion = self._batches, Confusion(len(self.network.classes))
-        indices = batches.indices.tolist()
+        indices, logits, truth = batches.indices.tolist(), [], []
         for index, frame in zip(indices, batches.records.frames(batches.split, indices=indices), strict=True):
             inputs = (
                 batches.inputs_of(index) if "cached split" in batches.settings else self.network.resized_inputs(frame)
             )
-            labels = self.predict_on_batch({name: plane[None] for name, plane in inputs.items()})[0]
-            confusion.add(frame.labels, labels[np.ix_(*map(nearest_sources, labels.shape, frame.labels.shape))])
-        return confusion
+            (labels,), (sample,) = self.predict_on_batch({name: plane[None] for name, plane in inputs.items()})
+            confusion.add(frame.labels, _resized(labels, frame.labels.shape))
+            sampled = _resized(frame.labels, labels.shape)[np.ix_(*self._sampled)]
+            logits.append(sample[sampled != VOID])
+            truth.append(sampled[sampled != VOID])
+        if not sum(map(len, truth)):
+            return confusion, self.network.temperature
+        return confusion, fit_temperature(np.concatenate(logits), np.concatenate(truth))

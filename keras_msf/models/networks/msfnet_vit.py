@@ -4,7 +4,7 @@ The encoder gives semantic features on a coarse grid. A detail branch on colour 
 A decoder like RT-SegNet's, with one narrow convolution between upsamplings, fuses the two at each scale.
 """
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import keras
 from keras import ops
@@ -14,8 +14,10 @@ from keras_msf.core import Array, ClassesLike, Frame, Size, check_choice, resize
 from keras_msf.core.catalog import NETWORKS, check_size
 from keras_msf.layers import ConvBlock
 from keras_msf.layers.base import Tensor, register
+from keras_msf.layers.low_rank import TunableDense
 from keras_msf.models.backbones.pretrained import Weights
-from keras_msf.models.network import FrozenEncoder, Quantization, SegmentationNetwork
+from keras_msf.models.fitting.frame_model import find_layers
+from keras_msf.models.network import FrozenEncoder, Quantization, SegmentationNetwork, float32_policy
 from keras_msf.models.networks.msfnet import FUSIONS
 from keras_msf.models.preprocessing import clean_depth, normalise_rgb, resize
 
@@ -24,7 +26,7 @@ _TOKEN_DROPOUT, _CHANNEL_DROPOUT, _CONTEXT_DROPOUT = 0.25, 0.1, 0.125
 
 
 class ViTNetwork(SegmentationNetwork):
-    """`encoder` holds the frozen transformer and `body` all that learns.
+    """`encoder` holds the transformer, and `body` the decoder.
 
     Frames that carry the encoder's `tokens`, as a feature cache's do, skip it and get logits at `logits_size`.
     """
@@ -47,6 +49,7 @@ class ViTNetwork(SegmentationNetwork):
         freeze_encoder: bool = True,
         name: str | None = None,
         backbone: str | None = None,
+        lora_rank: int = 0,
     ) -> None:
         super().__init__(classes, size or self.default_size, name, "optional" if use_depth else "unused")
         check_choice("fusion", fusion, FUSIONS)
@@ -54,14 +57,17 @@ class ViTNetwork(SegmentationNetwork):
         self.use_depth, self.fusion, self.context = use_depth, fusion, context
         self.backbone = backbone or str(NETWORKS[self.network_name].backbone)
         transformer = self.make_backbone(self.backbone)
-        self._spec = transformer.spec
-        self.size_multiple = self._spec.size_multiple
+        self.size_multiple = transformer.spec.size_multiple
         check_size(self.size, self.size_multiple)
         rgb = self.body_input(3, "rgb")
         self.encoder = keras.Model(rgb, ops.concatenate(transformer(rgb), -1), name="encoder")
-        self.encoder.trainable = not freeze_encoder
         self._build_body()
         transformer.load(weights)
+        self.lora_rank = lora_rank
+        if lora_rank:
+            transformer.enable_lora(lora_rank)
+        if freeze_encoder:
+            self.encoder.trainable = False
 
     @property
     def grid(self) -> Size:
@@ -80,7 +86,7 @@ class ViTNetwork(SegmentationNetwork):
     def frozen_encoder(self) -> FrozenEncoder | None:
         if self.encoder.trainable_weights:
             return None
-        return FrozenEncoder(self._spec, self.encoder, self.encode, self.detail_size, self.logits_size)
+        return FrozenEncoder(self.encoder, self.encode, self.detail_size, self.logits_size)
 
     def decision_size(self, height: Any, width: Any) -> tuple[int, int]:
         """The argmax runs at 8 pixels a patch side. At the camera's size, it would take longer than the network."""
@@ -164,6 +170,23 @@ class ViTNetwork(SegmentationNetwork):
             return (input_shape["tokens"][0], *self.logits_size[::-1], len(self.classes))
         return super().compute_output_shape(input_shape)
 
+    def learnt_weights(self) -> dict[str, keras.Variable]:
+        updates = (weight for weight in self.encoder.weights if weight.name.startswith("lora_"))
+        return super().learnt_weights() | {f"encoder/{index}": weight for index, weight in enumerate(updates)}
+
+    def folded(self) -> Self:
+        """The low-rank updates are merged into their kernels too, so that they cost no time."""
+        if not self.lora_rank:
+            return super().folded()
+        with float32_policy():
+            merged = type(self).from_config(self.get_config() | {"lora_rank": 0})
+        merged.body.set_weights(self.body.get_weights())
+        for plain, tuned in zip(merged.encoder_weights(), self.encoder_weights(), strict=True):
+            plain.assign(tuned)
+        for plain, tuned in zip(*(find_layers(one.encoder, TunableDense) for one in (merged, self)), strict=True):
+            plain.kernel.assign_add(tuned.update())
+        return merged.folded()
+
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"freeze_encoder": not self.encoder.trainable}
 
@@ -179,9 +202,10 @@ class MSFNetFast(ViTNetwork):
         use_depth: Whether it has a depth input. With one, depth is still optional for each frame.
         fusion: How the detail branch joins the decoder: "wavelet", "se-add" or "add".
         context: The module on the patch grid: "mpm" or "none".
-        freeze_encoder: False trains the transformer too, which needs a low learning rate and no feature cache.
+        freeze_encoder: False trains the transformer too, so there can be no feature cache.
         name: The Keras model's name.
         backbone: Any vision transformer that `msf models` lists. By default, "dinov2-small".
+        lora_rank: The rank of low-rank updates to the transformer, such as 16. They are then all of it that trains.
 
     Example:
         >>> network = msf.MSFNetFast(["floor", "wall"], (56, 42), weights=None)
@@ -206,9 +230,10 @@ class MSFNetLarge(ViTNetwork):
         use_depth: Whether it has a depth input. With one, depth is still optional for each frame.
         fusion: How the detail branch joins the decoder: "wavelet", "se-add" or "add".
         context: The module on the patch grid: "mpm" or "none".
-        freeze_encoder: False trains the transformer too, which needs a low learning rate and no feature cache.
+        freeze_encoder: False trains the transformer too, so there can be no feature cache.
         name: The Keras model's name.
         backbone: Any vision transformer that `msf models` lists. By default, "dinov2-base".
+        lora_rank: The rank of low-rank updates to the transformer, such as 16. They are then all of it that trains.
 
     Example:
         >>> network = msf.MSFNetLarge(["floor", "wall"], (56, 42), weights=None)

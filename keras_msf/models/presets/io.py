@@ -24,10 +24,11 @@ def save_preset(
 ) -> None:
     """Save a network as a preset: one small file, whose path then serves as MODEL in any command or function.
 
-    The weights are rounded to float16. A frozen encoder is left out, and is fetched when the preset is loaded.
+    The weights are rounded to float16. A transformer is left out, apart from its low-rank updates, and is fetched
+    when the preset is loaded. It is then frozen.
 
     Args:
-        model: A network. Any encoder outside its `body` must be frozen, with its published weights.
+        model: A network. Any transformer must have its published weights, with or without low-rank updates.
         path: A file name that ends in .safetensors. An earlier preset there is replaced.
         frame_size: The camera's (width, height), which `msf export` uses by default.
 
@@ -38,29 +39,27 @@ def save_preset(
     """
     if not isinstance(model, SegmentationNetwork):
         raise InputError(f"A preset holds a keras_msf network; got {type(model)}. For a Keras model, use msf.wrap.")
-    path, config, encoder = Path(path), model.get_config(), model.frozen_encoder
+    path, config, encoder = Path(path), model.get_config(), None
     if path.suffix != SUFFIX:
         raise InputError(f"A preset's file name must end in {SUFFIX}; got {path}.")
     if path.exists():
         # This refuses to replace any other safetensors file.
         catalog.describe(path)
-    if len(model.weights) > len(model.body.weights):
+    if model.encoder_weights():
+        config, encoder = config | {"freeze_encoder": True}, catalog.BACKBONES[config["backbone"]]
         with float32_policy():
-            published = encoder and type(model).from_config(config, encoder.spec.weights).frozen_encoder
-        if not (
-            encoder and published and all(map(np.allclose, encoder.model.get_weights(), published.model.get_weights()))
-        ):
+            published = type(model).from_config(config, encoder.weights)
+        if not all(map(np.allclose, model.encoder_weights(), published.encoder_weights())):
             raise InputError(
-                "A preset leaves its encoder out, and this one is trainable or differs from the published one.",
-                "Use model.save.",
+                "A preset leaves its encoder out, and this one differs from the published one.", "Use model.save."
             )
     description = {
         "network": model.network_name,
         "config": config,
-        "encoder_sha256": encoder and encoder.spec.sha256,
+        "encoder_sha256": encoder and encoder.sha256,
         "frame_size": frame_size,
     }
-    tensors = {name: _halved(np.asarray(variable.numpy())) for name, variable in model.body_weights().items()}
+    tensors = {name: _halved(np.asarray(variable.numpy())) for name, variable in model.learnt_weights().items()}
     with storage.replacing(path) as temporary:
         save_file(tensors, temporary, {DESCRIPTION_KEY: json.dumps(description)})
 
@@ -75,7 +74,7 @@ def read_preset(preset: Preset) -> SegmentationNetwork:
         weights = backbone.weights
     network = network_class(spec.name).from_config(config, weights)
     tensors = load_file(preset.path)
-    for name, variable in network.body_weights().items():
+    for name, variable in network.learnt_weights().items():
         variable.assign(tensors[name].astype(variable.dtype))
     network.refresh_constants()
     return network

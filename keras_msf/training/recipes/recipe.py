@@ -32,6 +32,8 @@ class Recipe:
     """A model to fine-tune."""
     options: dict[str, Any] = field(default_factory=dict)
     """Further arguments of the network."""
+    tune_encoder: bool = False
+    """Whether a frozen transformer gets low-rank updates."""
     freeze_norm: bool = False
     optimizer: str = "ranger"
     beta_2: float = 0.999

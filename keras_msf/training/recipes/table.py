@@ -9,6 +9,7 @@ from keras_msf.core.catalog import BACKBONES, NETWORKS, check_size, round_size
 from keras_msf.training.recipes.recipe import Recipe
 
 _TUNED_FOR_FRAMES, _MAX_VIEWS = 700, 12
+_MIN_FRAMES_TO_TUNE = 300
 
 # Each size stands for a number of pixels: `choose_recipe` gives it the data's aspect ratio.
 _QUICK: dict[str, Any] = {"beta_2": 0.99, "weight_decay": 0.01, "class_weight_power": 0.5, "overlap_weight": 1.0}
@@ -25,6 +26,7 @@ _VIT: dict[str, Any] = {
     "label_smoothing": 0.1,
     "poor_light": 0.2,
 }
+_TUNED = {"tune_encoder": True, "views": 0, "backbone_rate": 0.2, "options": {"freeze_encoder": False, "lora_rank": 16}}
 _TABLE = {
     "quick-cpu": [
         Recipe("msfnet-fast", Size(308, 224), 8, epochs=12, views=4, **_VIT),
@@ -110,6 +112,13 @@ def choose_recipe(
     if freezes_encoder and given.get("weights") == "none":
         # A random encoder has to learn too.
         defaults |= {"views": 0, "options": {"freeze_encoder": False}, "learning_rate": 3e-4}
+        freezes_encoder = False
+    if given.get("tune_encoder") and not freezes_encoder:
+        raise InputError("Only a pretrained transformer can be tuned at low rank. Leave out `tune_encoder=`.")
+    # A GPU's recipe has no cache, and runs the encoder in every step anyway. With few frames, tuning it overfits.
+    is_uncached = freezes_encoder and not (recipe.views or given.get("views"))
+    if given.get("tune_encoder", is_uncached and (frames or 0) >= _MIN_FRAMES_TO_TUNE):
+        defaults |= _TUNED
         freezes_encoder = False
     if given.get("views") and not freezes_encoder:
         raise InputError("This run trains its encoder, so it cannot cache features. Leave out `views=`.")

@@ -47,6 +47,7 @@ class RunFolder:
 
     def save_best(self) -> None:
         self._clone.set_weights(self._model.get_weights())
+        self._clone.temperature = self._model.temperature
         with self._writing(), storage.replacing(self._path / runs.MODEL, durable=True) as temporary:
             self._clone.save(temporary)
         if time.monotonic() > self._samples_due:
