@@ -1,6 +1,7 @@
 """Helpers that several test modules share."""
 
 import csv
+import importlib
 import json
 import os
 import runpy
@@ -30,6 +31,13 @@ SHARED = ROOT.parent / "shared"
 def unavailable(what):
     """Skip for want of a download or a reference implementation, except in CI, where that must not go unnoticed."""
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def imported(module):
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        unavailable(f"{module} ({error})")
 
 
 def shared(relative):

@@ -4,7 +4,7 @@ from PIL import Image
 
 import keras_msf as msf
 from keras_msf.data.cityscapes_labels import CLASSES, LABELS
-from tests.support import perturb, python, save, stand_in_segmenter, tiled, write
+from tests.support import imported, perturb, python, save, stand_in_segmenter, tiled, write
 
 # From cityscapesscripts 2.3.0, on `streets`.
 OFFICIAL = {
@@ -56,8 +56,8 @@ def test_cityscapes_scores_are_the_official_ones(streets, prepare):
     assert (scores["class_iiou"]["road"], scores["category_iiou"]["flat"]) == (None, None)
 
 
-def test_every_score_equals_cityscapesscripts_where_it_is_installed(streets, prepare, tmp_path, monkeypatch):
-    theirs = pytest.importorskip("cityscapesscripts.evaluation.evalPixelLevelSemanticLabeling")
+def test_every_score_equals_cityscapesscripts(streets, prepare, tmp_path, monkeypatch):
+    theirs = imported("cityscapesscripts.evaluation.evalPixelLevelSemanticLabeling")
     # It still calls a name that NumPy has dropped.
     monkeypatch.setattr(np, "in1d", np.isin, raising=False)
     theirs.args.exportFile, theirs.args.quiet = str(tmp_path / "result.json"), True

@@ -42,7 +42,7 @@ def test_copies_are_recognised_and_other_frames_are_not():
     ],
 )
 def test_the_presets_stored_fingerprints_still_match(name, trained, unseen):
-    known = fingerprints.from_text(presets.find(name).frames.read_bytes())
+    known = fingerprints.from_text(presets.find(name).description["config"]["trained_on"])
     found = fingerprints.among(of(*(read(shared(f"data/{path}")) for path in (*trained, *unseen))), known)
     assert (len(known), found.tolist()) == (
         795 if "nyu" in name else 367,

@@ -29,7 +29,7 @@ from keras_msf.runtime.backends import grpc_client
 from keras_msf.runtime.backends.grpc_address import Address
 from keras_msf.runtime.backends.grpc_tensors import read_tensor
 from keras_msf.runtime.backends.predict_pb2 import Tensor
-from tests.support import photo, tiled
+from tests.support import photo, tiled, unavailable
 
 INFO = json.dumps(ModelInfo("scripted", msf.Classes.of(255), Size(32, 32), DepthUse.OPTIONAL).to_json())
 
@@ -199,7 +199,7 @@ def test_another_model_under_the_same_version_is_noticed(scripted, monkeypatch):
 
 
 def test_tls_with_a_clients_certificate(tmp_path):
-    openssl = shutil.which("openssl") or pytest.skip("needs openssl")
+    openssl = shutil.which("openssl") or unavailable("openssl")
     key, cert = tmp_path / "key.pem", tmp_path / "cert.pem"
     subject = ["-subj", "/CN=robot", "-addext", "subjectAltName=IP:127.0.0.1"]
     subprocess.run(

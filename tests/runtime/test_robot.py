@@ -15,7 +15,7 @@ from PIL import Image
 
 import keras_msf as msf
 from keras_msf.core.depth import to_millimetres
-from tests.support import ROOT, save, shared, unavailable
+from tests.support import ROOT, imported, save, shared, unavailable
 
 MANUAL = (ROOT / "docs/robots.md").read_text()
 LITERT_ALONE, CAMERA_LOOP = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
@@ -91,7 +91,7 @@ def test_every_requirement_has_a_wheel_for_arm(robot, tmp_path):
 
 
 def test_a_delegate_is_loaded_and_asked(tiny, room, tmp_path, capfd):
-    compiler = shutil.which("cc") or pytest.skip("needs a C compiler")
+    compiler = shutil.which("cc") or unavailable("a C compiler")
     succeed(compiler, "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "idle.so", input=IDLE_DELEGATE)
     model = tiny / "export/model.tflite"
     labels = msf.Segmenter(model, delegate=tmp_path / "idle.so")(room.rgb, room.depth).labels
@@ -110,7 +110,7 @@ def test_litert_alone(tiny, room, monkeypatch):
 
 @pytest.mark.slow
 def test_the_camera_loop_on_a_realsense_recording(tiny, monkeypatch):
-    rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)
+    rs = imported("pyrealsense2")
     config = rs.config()
     config.enable_device_from_file(str(shared("data/samples/rosbag/single_depth_color_640x480.bag")), False)
     monkeypatch.chdir(tiny / "export")

@@ -1,5 +1,3 @@
-import platform
-import sys
 from contextlib import nullcontext
 
 import numpy as np
@@ -13,11 +11,10 @@ from keras_msf.sources import open_stream
 from keras_msf.sources.ros.bags.reader import Message
 from keras_msf.sources.ros.bags.timeline import Timeline
 from keras_msf.sources.stream import Request
-from tests.support import photo, python, shared, tiled, unavailable
+from tests.support import imported, photo, python, shared, tiled
 
 COLOUR, DEPTH = "/camera/color/image_raw", "/camera/depth/image_rect_raw"
 ALIGNED = "/camera/aligned_depth_to_color/image_raw"
-HAS_REALSENSE_WHEEL = (sys.platform, platform.machine()) == ("linux", "x86_64") and sys.version_info < (3, 13)
 
 
 class Recording:
@@ -275,12 +272,8 @@ def test_a_realsense_unit_that_cannot_be_read_is_asked_for(tmp_path, unit):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not HAS_REALSENSE_WHEEL, reason="pyrealsense2 is not built for this platform")
 def test_the_sdks_own_recordings(tmp_path):
-    try:
-        import pyrealsense2  # noqa: F401
-    except ImportError as error:
-        unavailable(f"pyrealsense2 ({error})")
+    imported("pyrealsense2")
     for name, camera in (("d405", (0.0001, 0, 615)), ("d435", (0.001, 0.015, 390))):
         assert python(shared("cases/record_realsense.py"), tmp_path / f"{name}.db3", *camera).returncode == 0
     assert set(distances(read(tmp_path / "d405.db3", "required"))) == {0.4}
