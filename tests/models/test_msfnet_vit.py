@@ -6,7 +6,7 @@ from safetensors.numpy import save_file
 
 import keras_msf as msf
 from keras_msf.imaging import fingerprints
-from tests.support import noise, perturb, random_frames
+from tests.support import noise, perturb, random_frames, write
 
 SIZE = (56, 42)
 
@@ -67,6 +67,7 @@ def test_a_preset_holds_the_body_alone_and_only_fits_its_encoder(network, tiny_e
     network.trained_on = fingerprints.stack([fingerprints.fingerprint(frames["rgb"][0])])
     msf.save_preset(network, path)
     assert path.stat().st_size == pytest.approx(2 * network.body.count_params(), rel=0.03)
+    assert path.stat().st_mode == write(tmp_path / "any.txt", "").stat().st_mode
     wanted, loaded = network(frames).numpy(), msf.load_model(path)
     np.testing.assert_allclose(loaded(frames), wanted, atol=3e-3 * np.abs(wanted).max())
     np.testing.assert_array_equal(loaded.trained_on, network.trained_on)

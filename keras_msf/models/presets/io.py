@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from keras_msf.core import Array, InputError, catalog, storage
 from keras_msf.core.presets import DESCRIPTION_KEY, SUFFIX, Preset
@@ -60,8 +60,7 @@ def save_preset(
         "frame_size": frame_size,
     }
     tensors = {name: _halved(np.asarray(variable.numpy())) for name, variable in model.learnt_weights().items()}
-    with storage.replacing(path) as temporary:
-        save_file(tensors, temporary, {DESCRIPTION_KEY: json.dumps(description)})
+    storage.write_bytes(path, save(tensors, {DESCRIPTION_KEY: json.dumps(description)}))
 
 
 def read_preset(preset: Preset) -> SegmentationNetwork:
