@@ -54,7 +54,8 @@ def test_signatures_follow_the_contract(saved_model):
 
 def test_any_batch_and_size_gives_the_keras_models_answer(saved_model, trained):
     frames = random_frames(3, 47, 85)
-    probabilities = tf.nn.softmax(msf.load_model(trained / "run")(frames)).numpy()
+    network = msf.load_model(trained / "run")
+    probabilities = tf.nn.softmax(network(frames) / network.temperature).numpy()
     outputs = saved_model.run(frames)
     assert np.mean(outputs["labels"] == probabilities.argmax(-1)) >= 0.999
     assert np.abs(outputs["confidence"] - 255 * probabilities.max(-1)).max() < 0.55

@@ -49,7 +49,7 @@ def test_a_model_whose_state_a_copy_would_lose_is_refused():
 
 @pytest.mark.filterwarnings("error:The structure of")
 def test_logits_finer_than_the_working_size_are_resized_and_not_cropped():
-    rgb = keras.Input((32, 32, 3))
+    rgb = keras.Input((32, 32, 3), name="rgb")
     network = msf.wrap(keras.Model({"rgb": rgb}, keras.layers.UpSampling2D()(rgb)), 3)
     frames = random_frames(1, 32, 32)
     np.testing.assert_allclose(network(frames["rgb"]), frames["rgb"], atol=1e-4)
