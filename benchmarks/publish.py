@@ -68,19 +68,15 @@ def headline(runs: Mapping[str, Any]) -> str:
     latencies = runs["latency"]["rows"]
     rows = []
     for name, preset in presets.available().items():
-        if timed := latencies.get(latency_row(name)):
-            latency = f"{timed['p50_ms']:.0f} ms for a {timed['frame_size']} frame"
-        else:
-            latency = f"{runs['footprint']['rows'][name]['p50_ms']:.0f} ms, in a separate run"
+        latency = "{p50_ms:.0f} ms for a {frame_size} frame".format_map(latencies[latency_row(name)])
         card = f"[`{name}`]({preset.card.relative_to(ROOT).as_posix()})"
         classes = f"{len(class_names(name))} {DATASETS[name.split('.')[1]]} classes"
         rows.append([card, classes, runs[name]["rows"]["unchanged"]["miou"], latency])
-    speedups, int8 = results.speedups(latencies), latency_row("msfnet-fast.nyuv2")
+    int8 = latency_row("msfnet-fast.nyuv2")
+    ratios = (f"{results.time_ratios(latencies, peer)[int8]:.1f} times as long as {peer}" for peer in results.PEERS)
     comparison = (
-        f"In one side-by-side run with KerasHub's {results.PEER} on its fastest runtime in that run "
-        f"({results.fastest_peer(latencies).split(' on ')[1]}), the int8 export of `msfnet-fast.nyuv2` had "
-        f"{speedups[int8]:.1f} times its speed, and the float32 export "
-        f"{speedups[int8.replace('int8', 'float32')]:.1f} times."
+        f"Side by side, with each peer on its fastest runtime, `msfnet-fast.nyuv2` takes {' and '.join(ratios)}. "
+        "We have not measured their accuracy on these datasets."
     )
     return f"{markdown_table(['Preset', 'Labels', 'Test mIoU', 'Median latency'], rows)}\n\n{paragraph(comparison)}"
 
@@ -97,8 +93,9 @@ def block(name: str, page: Path) -> str:
         return table_of(data["published"][name])
     run = data["runs"][name]
     if name == "latency":
-        for model, speedup in results.speedups(run["rows"]).items():
-            run["rows"][model]["speedup"] = f"{speedup:.2f}"
+        for peer in results.PEERS:
+            for model, ratio in results.time_ratios(run["rows"], peer).items():
+                run["rows"][model][peer] = f"{ratio:.2f}"
     return measured(run, page)
 
 
@@ -116,8 +113,8 @@ def plot_data() -> str:
     points = {name: (latencies[name]["p50_ms"], row["miou"]) for name, row in scores.items() if name in latencies}
     published = {name: row["miou"] for name, row in data["published"]["nyuv2"]["rows"].items()}
     published["MSFNet"] = data["published"]["claims"]["rows"]["MSFNet on NYUv2"]["miou"]
-    peer = results.fastest_peer(latencies)
-    shown = {"points": points, "published": published, "peer": peer, "peer_ms": latencies[peer]["p50_ms"]}
+    fastest = (results.fastest_runtime(latencies, peer) for peer in results.PEERS)
+    shown = {"points": points, "published": published, "peers": {name: latencies[name]["p50_ms"] for name in fastest}}
     return json.dumps(shown, default=float)
 
 
@@ -133,11 +130,12 @@ def draw_plot() -> None:
     for name, miou in shown["published"].items():
         axes.axhline(miou, color="grey", linestyle=":", linewidth=1)
         axes.text(1400, miou + 0.1, f"{name}, as published", ha="right", va="bottom", fontsize=8, color="dimgrey")
-    axes.axvline(shown["peer_ms"], color="tab:orange", linestyle="--", linewidth=1)
-    label = f" {shown['peer']}\n (fastest runtime in this run; accuracy not measured)"
-    axes.text(shown["peer_ms"], 0.03, label, transform=axes.get_xaxis_transform(), fontsize=8, color="tab:orange")
-    ticks = [10, 20, 50, 100, 200, 500, 1000]
-    axes.set(xscale="log", xlim=(5, 1500), xlabel="Milliseconds for a 640x480 frame", ylabel="NYUv2 test mIoU")
+    for name, milliseconds in shown["peers"].items():
+        axes.axvline(milliseconds, color="tab:orange", linestyle="--", linewidth=1)
+        placing: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "rotation": 90, "ha": "right", "va": "top"}
+        axes.text(milliseconds, 0.98, name, fontsize=8, color="tab:orange", **placing)
+    ticks = [5, 10, 20, 50, 100, 200, 500, 1000]
+    axes.set(xscale="log", xlim=(3, 1500), xlabel="Milliseconds for a 640x480 frame", ylabel="NYUv2 test mIoU")
     axes.set_xticks(ticks, [str(tick) for tick in ticks])
     axes.margins(y=0.12)
     figure.savefig(PLOT, dpi=110, metadata={"Description": plot_data()})

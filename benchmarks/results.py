@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 FILE = Path(__file__).with_name("results.toml")
-PEER = "DeepLabV3+ ResNet-18"
+PEERS = ("YOLO26n-sem", "YOLO26s-sem")
 Rows = Mapping[str, Mapping[str, Any]]
 _ROW = r'".*" = \{.*\}\n'
 
@@ -37,13 +37,13 @@ def record(run: str, output: str) -> None:
     FILE.write_text(text, encoding="utf-8")
 
 
-def fastest_peer(latencies: Rows) -> str:
-    """Return the name of the peer's fastest runtime in one run. Speed is compared with no other."""
-    return min((name for name in latencies if name.startswith(PEER)), key=lambda name: latencies[name]["p50_ms"])
+def fastest_runtime(latencies: Rows, peer: str) -> str:
+    """Return the row of the peer's fastest runtime in one run. Speed is compared with no other."""
+    return min((name for name in latencies if name.startswith(peer)), key=lambda name: latencies[name]["p50_ms"])
 
 
-def speedups(latencies: Rows) -> dict[str, float]:
-    """Return how many times as fast as that runtime each model is, if it labelled frames of the same size."""
-    peer = latencies[fastest_peer(latencies)]
-    comparable = {name: row for name, row in latencies.items() if row.get("frame_size") == peer["frame_size"]}
-    return {name: float(peer["p50_ms"] / row["p50_ms"]) for name, row in comparable.items()}
+def time_ratios(latencies: Rows, peer: str) -> dict[str, float]:
+    """Return each model's time as a multiple of that runtime's, if it labelled frames of the same size."""
+    fastest = latencies[fastest_runtime(latencies, peer)]
+    comparable = {name: row for name, row in latencies.items() if row.get("frame_size") == fastest["frame_size"]}
+    return {name: float(row["p50_ms"] / fastest["p50_ms"]) for name, row in comparable.items()}

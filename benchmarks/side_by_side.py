@@ -1,8 +1,8 @@
-"""Time .tflite files, the encoder alone and KerasHub's DeepLabV3+ in one run, taking turns, on 2 threads.
+"""Time .tflite files, the encoder alone and two sizes of YOLO26 in one run, taking turns, on 2 threads.
 
 python benchmarks/side_by_side.py PEER_PYTHON FILE... [--rounds 6]
 
-The peer runs on several runtimes, and each file's speed is given as a ratio to the fastest of them.
+Each peer runs on several runtimes, and each file's time is given as a ratio to the fastest of them.
 """
 
 import argparse
@@ -59,9 +59,10 @@ def print_rows(times: dict[str, list[float]], frame_sizes: dict[str, Size]) -> N
         if name in frame_sizes:
             rows[name]["frame_size"] = str(frame_sizes[name])
         results.print_row(name, **rows[name])
-    print(f"Times as fast as the peer's fastest runtime ({results.fastest_peer(rows)}):")
-    for name, speedup in results.speedups(rows).items():
-        print(f"  {name}: {speedup:.2f}")
+    for peer in results.PEERS:
+        print(f"Time relative to {results.fastest_runtime(rows, peer)}:")
+        for name, ratio in results.time_ratios(rows, peer).items():
+            print(f"  {name}: {ratio:.2f}")
 
 
 def main() -> None:
@@ -79,15 +80,15 @@ def main() -> None:
         frame = render_room(0, frame_sizes[name])
         calls[name] = partial(segmenter, frame.rgb, frame.depth if segmenter.info.uses_depth else None)
     times: dict[str, list[float]] = defaultdict(list, {name: [] for name in calls})
-    command = [arguments.peer_python, Path(__file__).with_name("peer.py")]
+    command = [arguments.peer_python, Path(__file__).with_name("peer.py"), *results.PEERS]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as peer:
         assert peer.stdin is not None
         assert peer.stdout is not None
         for _ in range(arguments.rounds):
             print(file=peer.stdin, flush=True)
-            for runtime, values in json.loads(peer.stdout.readline()).items():
-                times[f"{results.PEER} on {runtime}"] += values
-                frame_sizes[f"{results.PEER} on {runtime}"] = PEER_FRAME_SIZE
+            for name, values in json.loads(peer.stdout.readline()).items():
+                times[name] += values
+                frame_sizes[name] = PEER_FRAME_SIZE
             for name, call in calls.items():
                 times[name] += milliseconds([call], CALLS)[0]
                 # Thread pools spin for a moment after their work.

@@ -74,7 +74,7 @@ def first_shard(records: Records) -> Records:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("records", type=Records)
-    parser.add_argument("--peer", help="the Python of an environment with peer-requirements.txt")
+    parser.add_argument("--peer", help="the Python of an environment with training-peer-requirements.txt")
     parser.add_argument("--models", nargs="*", default=list(trainable_networks()))
     arguments = parser.parse_args()
     records, policy = arguments.records, msf.use_mixed_precision()
@@ -98,9 +98,16 @@ def main() -> None:
                 pipeline=round(pipeline_rate(batches)),
             )
     if arguments.peer:
-        command = [arguments.peer, Path(__file__).with_name("peer.py"), *map(str, (*PEER_SIZE, PEER_BATCH)), policy]
+        command = [
+            arguments.peer,
+            Path(__file__).with_name("training_peer.py"),
+            *map(str, (*PEER_SIZE, PEER_BATCH)),
+            policy,
+        ]
         rate = float(subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split()[-1])
-        results.print_row(f"{results.PEER}, RGB", size=str(PEER_SIZE), batch=PEER_BATCH, from_memory=round(rate, 1))
+        results.print_row(
+            "DeepLabV3+ ResNet-18, RGB", size=str(PEER_SIZE), batch=PEER_BATCH, from_memory=round(rate, 1)
+        )
 
 
 if __name__ == "__main__":

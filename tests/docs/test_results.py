@@ -28,14 +28,14 @@ def test_each_run_is_shown_once_and_names_its_hardware():
 
 def test_speed_is_compared_with_the_peers_fastest_runtime_on_frames_of_one_size():
     rows = {
-        f"{results.PEER} on a slow runtime": {"frame_size": "640x480", "p50_ms": 300},
-        f"{results.PEER} on a fast runtime": {"frame_size": "640x480", "p50_ms": 100},
+        "peer on a slow runtime": {"frame_size": "640x480", "p50_ms": 300},
+        "peer on a fast runtime": {"frame_size": "640x480", "p50_ms": 100},
         "ours": {"frame_size": "640x480", "p50_ms": 50},
         "ours on smaller frames": {"frame_size": "480x360", "p50_ms": 10},
     }
-    speedups = results.speedups(rows)
-    assert speedups["ours"] == 2
-    assert "ours on smaller frames" not in speedups
+    ratios = results.time_ratios(rows, "peer")
+    assert ratios["ours"] == 0.5
+    assert "ours on smaller frames" not in ratios
 
 
 @pytest.mark.parametrize("run", ["latency", "msfnet-fast.nyuv2"])
