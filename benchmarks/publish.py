@@ -126,16 +126,16 @@ def draw_plot() -> None:
     axes = figure.subplots()
     axes.scatter(*zip(*shown["points"].values(), strict=True), color="tab:blue", zorder=3)
     for name, point in shown["points"].items():
-        axes.annotate(name, point, (0, -12), textcoords="offset points", ha="center", fontsize=8, color="tab:blue")
+        axes.annotate(name, point, (6, -9), textcoords="offset points", fontsize=8, color="tab:blue")
     for name, miou in shown["published"].items():
         axes.axhline(miou, color="grey", linestyle=":", linewidth=1)
-        axes.text(1400, miou + 0.1, f"{name}, as published", ha="right", va="bottom", fontsize=8, color="dimgrey")
+        axes.text(2800, miou + 0.1, f"{name}, as published", ha="right", va="bottom", fontsize=8, color="dimgrey")
     for name, milliseconds in shown["peers"].items():
         axes.axvline(milliseconds, color="tab:orange", linestyle="--", linewidth=1)
         placing: dict[str, Any] = {"transform": axes.get_xaxis_transform(), "rotation": 90, "ha": "right", "va": "top"}
         axes.text(milliseconds, 0.98, name, fontsize=8, color="tab:orange", **placing)
     ticks = [5, 10, 20, 50, 100, 200, 500, 1000]
-    axes.set(xscale="log", xlim=(3, 1500), xlabel="Milliseconds for a 640x480 frame", ylabel="NYUv2 test mIoU")
+    axes.set(xscale="log", xlim=(3, 3000), xlabel="Milliseconds for a 640x480 frame", ylabel="NYUv2 test mIoU")
     axes.set_xticks(ticks, [str(tick) for tick in ticks])
     axes.margins(y=0.12)
     figure.savefig(PLOT, dpi=110, metadata={"Description": plot_data()})
