@@ -7,6 +7,7 @@ import tomllib
 import zipfile
 import zlib
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -88,6 +89,12 @@ def _read_table(path: str, spec: type[Any]) -> dict[str, Any]:
 
 BACKBONES: dict[str, BackboneSpec] = _read_table("backbones/backbones.toml", BackboneSpec)
 NETWORKS: dict[str, NetworkSpec] = _read_table("networks/networks.toml", NetworkSpec)
+
+
+def row_class(class_path: str, package: str) -> Any:
+    """Import a row's class. `package` holds its table."""
+    module, _, name = class_path.partition(":")
+    return getattr(import_module(module, package), name)
 
 
 def trainable_networks() -> dict[str, NetworkSpec]:

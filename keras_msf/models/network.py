@@ -192,13 +192,17 @@ class SegmentationNetwork(FrameModel):
         clone.set_weights(self.get_weights())
         return clone
 
+    def inference_clone(self) -> Self:
+        """Return the copy that `folded` starts from."""
+        return self.clone()
+
     def folded(self) -> Self:
         """Copy the network for inference.
 
         Returns:
             A float32 network with every batch norm folded into its convolution.
         """
-        clone = self.clone()
+        clone = self.inference_clone()
         for block in clone.conv_blocks():
             block.fold()
         return clone

@@ -1,11 +1,9 @@
 """Pretrained backbones. backbones.toml lists them."""
 
-from importlib import import_module
 from typing import Any
 
-from keras_msf.core.catalog import BackboneSpec
+from keras_msf.core.catalog import BackboneSpec, row_class
 
 
 def make_backbone(spec: BackboneSpec, **options: Any) -> Any:
-    module, _, name = spec.class_path.partition(":")
-    return getattr(import_module(module, __name__), name)(spec, **spec.config, **options)
+    return row_class(spec.class_path, __name__)(spec, **spec.config, **options)

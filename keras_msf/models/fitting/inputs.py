@@ -131,9 +131,6 @@ def check_labels(y: Any, frames: dict[str, Any], info: ModelInfo) -> None:
     if "tokens" not in frames and found not in (shape, (*shape, 1)):
         raise InputError(f"The labels must be class ids of shape {shape}, like rgb and not one-hot; got {found}.")
     # A frame at a time, since `labels` may be a whole dataset.
-    unknown = {value for plane in labels for value in np.unique(keras.ops.convert_to_numpy(plane)).tolist()} - {
-        *range(len(info.classes)),
-        VOID,
-    }
-    if unknown:
+    ids = {value for plane in labels for value in np.unique(keras.ops.convert_to_numpy(plane)).tolist()}
+    if unknown := ids - {*range(len(info.classes)), VOID}:
         raise InputError(f"The labels must be 0 to {len(info.classes) - 1}, or {VOID} for void; got {min(unknown)}.")

@@ -174,10 +174,10 @@ class ViTNetwork(SegmentationNetwork):
         updates = (weight for weight in self.encoder.weights if weight.name.startswith("lora_"))
         return super().learnt_weights() | {f"encoder/{index}": weight for index, weight in enumerate(updates)}
 
-    def folded(self) -> Self:
-        """The low-rank updates are merged into their kernels too, so that they cost no time."""
+    def inference_clone(self) -> Self:
+        """The low-rank updates are merged into their kernels, so that they cost no time."""
         if not self.lora_rank:
-            return super().folded()
+            return self.clone()
         with float32_policy():
             merged = type(self).from_config(self.get_config() | {"lora_rank": 0})
         merged.body.set_weights(self.body.get_weights())
@@ -185,7 +185,7 @@ class ViTNetwork(SegmentationNetwork):
             plain.assign(tuned)
         for plain, tuned in zip(*(find_layers(one.encoder, TunableDense) for one in (merged, self)), strict=True):
             plain.kernel.assign_add(tuned.update())
-        return merged.folded()
+        return merged
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"freeze_encoder": not self.encoder.trainable}

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from keras_msf.core import InputError, catalog, check_choice, runs, storage
+from keras_msf.core import InputError, Size, catalog, check_choice, runs, storage
 from keras_msf.data.records.store import Records
 from keras_msf.training.recipes.recipe import Recipe
 from keras_msf.training.recipes.table import RECIPES, choose_recipe, fit_size, size_multiple
@@ -58,11 +58,12 @@ def _from_source(records: Records, given: dict[str, Any]) -> dict[str, Any]:
     spec, config = catalog.read_config(given["init"])
     if given.keys() & {"backbone", "weights"} or given.get("model", spec.name) != spec.name:
         raise InputError(f"`init=` keeps its {spec.name} and weights. Leave out `model=`, `backbone=` and `weights=`.")
-    source, backbone = catalog.describe(given["init"]), config.get("backbone", spec.backbone)
-    if not spec.summary:
+    size, backbone = Size(*config["size"]), config.get("backbone", spec.backbone)
+    if spec.summary:
+        size = fit_size(backbone, size, records.frame_size)
+    else:
         # A user's own model cannot be built again for other classes, and may take only one size.
-        records.check_fits(source)
-    size = fit_size(backbone, source.working_size, records.frame_size) if spec.summary else source.working_size
+        records.check_fits(catalog.describe(given["init"]))
     return {"model": spec.name, "backbone": backbone, "size": given.get("size", size)}
 
 

@@ -174,8 +174,9 @@ class Run(keras.callbacks.Callback):
                 "from_step": self.state.steps,
                 "precision": model.dtype_policy.name,
                 "devices": self.cluster.replicas,
+                "batch_size": train.batch_size,
+                **self.notes,
             }
-            ran |= {"batch_size": train.batch_size, **self.notes}
             described = description.describe(recipe, self.records, train.seed, self.earlier, **ran)
             self._writer = RunFolder(self.folder, self.records, model, described)
             # The process may have been killed after its checkpoint, before it wrote these.
