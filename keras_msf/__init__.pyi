@@ -12,6 +12,7 @@ from .models.loading import load_model as load_model
 from .models.networks.msfnet import MSFNet as MSFNet
 from .models.networks.msfnet_vit import MSFNetFast as MSFNetFast
 from .models.networks.msfnet_vit import MSFNetLarge as MSFNetLarge
+from .models.networks.msfnet_vit import MSFNetNano as MSFNetNano
 from .models.networks.rt_segnet import RTSegNet as RTSegNet
 from .models.networks.segnet import SegNet as SegNet
 from .models.networks.wrapped import wrap as wrap

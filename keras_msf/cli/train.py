@@ -44,10 +44,15 @@ def train(
     views: Annotated[
         int | None, Option(help="Augmented copies of each frame whose features are cached; 0 for no cache.")
     ] = None,
-    cache: Annotated[Path | None, Option(help="Keep the cached features here, for other runs to share.")] = None,
+    cache: Annotated[
+        Path | None, Option(help="Keep the cached features and a teacher's scores here, for other runs to share.")
+    ] = None,
     cache_gigabytes: Annotated[float | None, Option(help="The disk limit for cached features; 8 by default.")] = None,
     tune_encoder: Annotated[
         bool | None, Option(help="Also tune the transformer, at low rank. By default, on a GPU from 300 frames.")
+    ] = None,
+    teacher: Annotated[
+        str | None, Option(metavar="MODEL", help="A better model with the same classes, whose scores are learnt too.")
     ] = None,
     train_on_val: Annotated[bool, Option("--train-on-val", help="Train on val too, and keep the last epoch.")] = False,
 ) -> None:
@@ -76,7 +81,7 @@ def train(
     strategy = cluster.make_strategy(devices)
     chosen = plan_run(data, out, hardware.gpu_capability() is not None, **arguments)
     check_placement(chosen, cache, strategy is not None)
-    if chosen.views:
+    if chosen.views or chosen.tune_encoder:
         allocator.keep_freed_memory()
     trainer.train(data, out, chosen, cache, strategy)
     best = (runs.read_description(out) or {}).get("best", {})

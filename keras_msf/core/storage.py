@@ -6,14 +6,16 @@ import os
 import shutil
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from keras_msf.core.errors import InputError
+from keras_msf.core.frame import Array
 from keras_msf.core.model_info import check_format_version
 
 _STAGING_PREFIX = ".msf-staging-"
@@ -80,6 +82,15 @@ def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
 def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as temporary:
         temporary.write_bytes(content)
+
+
+def write_rows(path: Path, rows: Iterable[Array], dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+    """Write a `.npy` file a row at a time. Plain writes report a full disk, where a memory map would crash."""
+    header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    with writing(path.parent), replacing(path) as temporary, temporary.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        for row in rows:
+            file.write(row.tobytes())
 
 
 def write_json(path: Path, fields: dict[str, Any]) -> None:

@@ -9,8 +9,9 @@ import tensorflow as tf
 from keras import ops
 
 from keras_msf.core import Array, InputError, Size
-from keras_msf.core.frame import nearest_sources
 from keras_msf.models import SegmentationNetwork, decide, float32_policy, load_model
+from keras_msf.models.decision import Guide
+from keras_msf.models.label_maps import resize_nearest
 
 
 def float32_network(model: SegmentationNetwork | str | os.PathLike[str]) -> SegmentationNetwork:
@@ -33,29 +34,23 @@ def frame_specs(uses_depth: bool, batch: int | None = None, size: Size | None = 
     return specs | {"depth": tf.TensorSpec(shape, tf.float32, "depth")} if uses_depth else specs
 
 
-def decide_labels(network: SegmentationNetwork, logits: tf.Tensor, size: tuple[Any, Any]) -> dict[str, tf.Tensor]:
+def decide_labels(
+    network: SegmentationNetwork, logits: tf.Tensor, size: tuple[Any, Any], guide: Guide | None = None
+) -> dict[str, tf.Tensor]:
     """`decide`, with the network's temperature and an argmax that TFLite can run."""
-    return decide(logits, size, network.temperature, argmax=lambda x, axis: tf.argmax(x, axis, tf.int32))
-
-
-def _resize_axis(plane: tf.Tensor, length: Any, axis: int) -> tf.Tensor:
-    """Resize one axis by nearest neighbour. TFLite cannot resize uint8, and gathering rows is a plain copy."""
-    current = ops.shape(plane)[axis]
-    if isinstance(length, int) and isinstance(current, int):
-        return plane if length == current else tf.gather(plane, nearest_sources(current, length), axis=axis)
-    length, current = tf.cast(length, tf.int64), tf.cast(current, tf.int64)
-    sources = (2 * tf.range(length) + 1) * current // (2 * length)
-    return tf.cond(length == current, lambda: plane, lambda: tf.gather(plane, sources, axis=axis))
+    return decide(logits, size, network.temperature, argmax=lambda x, axis: tf.argmax(x, axis, tf.int32), guide=guide)
 
 
 def label_frames(network: SegmentationNetwork, frames: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
     """Return `labels` and `confidence` at the frames' size."""
     batch, height, width, _ = ops.shape(frames["rgb"])
-    size, logits = network.decision_size(height, width), network.coarse_logits(frames)
+    logits, guide = network.guided_logits(frames)
+    if guide:
+        return decide_labels(network, logits, (height, width), guide)
 
     def label(coarse: tf.Tensor) -> dict[str, tf.Tensor]:
-        maps = decide_labels(network, coarse, size)
-        return {name: _resize_axis(_resize_axis(plane, width, 2), height, 1) for name, plane in maps.items()}
+        maps = decide_labels(network, coarse, network.decision_size(height, width))
+        return {name: resize_nearest(plane, (height, width)) for name, plane in maps.items()}
 
     if isinstance(batch, int):
         return label(logits)

@@ -10,6 +10,7 @@ from keras_msf.layers.geometry import DepthDropout, DepthGeometry
 from keras_msf.layers.pyramid import ASPP, MPM
 from keras_msf.layers.transformer import PatchEmbedding, TokenDropout, TokenGrid, TransformerBlock
 from keras_msf.layers.unpooling import MaxUnpooling
+from keras_msf.layers.upsampling import GuidedUpsampling
 from keras_msf.layers.wavelet import DWT, IWT, DWTBlock
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "DWTBlock",
     "DepthDropout",
     "DepthGeometry",
+    "GuidedUpsampling",
     "InverseNSCT",
     "LearnedUpsampling",
     "LightweightDecoder",

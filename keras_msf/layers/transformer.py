@@ -4,6 +4,8 @@ Departure: norms have no gain or bias and branches no layer scale. Each of those
 a dense layer, so loading folds it into that layer.
 """
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import cv2
@@ -38,11 +40,17 @@ def _resize_rows(table: Tensor, rows: int, antialias: bool) -> Tensor:
     return ops.transpose(ops.reshape(resized, (rows, across, channels)), (1, 0, 2))
 
 
-def _gelu(x: Tensor) -> Tensor:
-    if keras.backend.standardize_dtype(x.dtype) == "float32":
-        return ops.gelu(x, approximate=False)
-    # The tanh form, whose error 16 bits cannot show. On a CPU the exact one takes a sixth of a training step.
-    return x * ops.sigmoid(x * (1.5957691 + 0.0713548 * ops.square(x)))
+def _tanh_gelu(x: Tensor) -> Tensor:
+    """The approximation's error is too small for 16 bits to show, and it is much quicker on a CPU."""
+    return 0.5 * x * (1 + ops.tanh(x * (0.7978846 + 0.0356774 * ops.square(x))))
+
+
+@cache
+def _fused(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """TensorFlow makes a pass over memory for each operation and its gradient. XLA makes one, but slows matmuls."""
+    import tensorflow as tf
+
+    return tf.function(lambda x: ops.cast(function(ops.cast(x, "float32")), x.dtype), jit_compile=True, autograph=False)
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -155,13 +163,18 @@ class TransformerBlock(Layer):
         self.widen = dense("widen", width, 4 * width)
         self.narrow = dense("narrow", 4 * width, width)
 
-    def call(self, tokens: Tensor) -> Tensor:
+    def call(self, tokens: Tensor, training: bool | None = None) -> Tensor:
         _, count, width = tokens.shape
+        norm, gelu = standardise, _tanh_gelu
+        if self.compute_dtype == "float32":
+            gelu = partial(ops.gelu, approximate=False)
+        elif training and keras.config.backend() == "tensorflow":
+            norm, gelu = _fused(norm), _fused(gelu)
         x = ops.reshape(tokens, (-1, width))
-        normalised, by_head = standardise(x), (-1, count, self.heads, width // self.heads)
+        normalised, by_head = norm(x), (-1, count, self.heads, width // self.heads)
         attended = _attend(*(ops.reshape(part(normalised), by_head) for part in (self.query, self.key, self.value)))
         x = x + self.merge(ops.reshape(attended, (-1, width)))
-        x = x + self.narrow(_gelu(self.widen(standardise(x))))
+        x = x + self.narrow(gelu(self.widen(norm(x))))
         return ops.reshape(x, (-1, count, width))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

@@ -3,7 +3,7 @@
 import enum
 import inspect
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -15,12 +15,14 @@ from keras_msf import layers
 from keras_msf.core import Array, Classes, ClassesLike, DepthUse, Frame, ModelInfo, Size, resize_smooth
 from keras_msf.core.catalog import NETWORKS, check_size, round_size
 from keras_msf.core.model_info import FORMAT_VERSION, check_format_version
+from keras_msf.data.pipeline.points import PointGrid
 from keras_msf.imaging import fingerprints
 from keras_msf.layers.base import Tensor, constructor_arguments
 from keras_msf.layers.resampling import crop
 from keras_msf.models.backbones import make_backbone
 from keras_msf.models.backbones.backbone import BACKBONE_PREFIX
 from keras_msf.models.backbones.pretrained import Weights
+from keras_msf.models.decision import Guide
 from keras_msf.models.fitting.frame_model import FrameModel
 from keras_msf.models.preprocessing import clean_depth, normalise_depth, normalise_rgb, resize, resize_like
 
@@ -40,12 +42,16 @@ class FrozenEncoder:
     """The part of a network that does not learn, so that its output can be cached."""
 
     model: keras.Model
-    encode: Callable[[Tensor], Tensor]
-    """From colour frames of the working size to tokens."""
+    encode: Callable[[dict[str, Tensor]], Tensor]
+    """From frames to tokens."""
     rgb_size: Size
     """The size at which the rest of the network needs colour."""
-    logits_size: Size
-    """The size at which it needs depth and labels."""
+    point_grid: PointGrid
+    """It needs depth and labels at this grid's pixels."""
+
+
+def weights_by_layer(found: Iterable[keras.Layer]) -> dict[str, keras.Variable]:
+    return {f"{layer.name}/{index}": weight for layer in found for index, weight in enumerate(layer.weights)}
 
 
 @contextmanager
@@ -146,8 +152,17 @@ class SegmentationNetwork(FrameModel):
     def coarse_logits(self, frames: dict[str, Tensor], training: bool | None = False) -> Tensor:
         return self.body_logits(frames, training)[-1]
 
+    def guided_logits(self, frames: dict[str, Tensor], training: bool | None = False) -> tuple[Tensor, Guide | None]:
+        """Return the coarse logits, and any guide for upsampling them."""
+        return self.coarse_logits(frames, training), None
+
+    def fine_logits(self, frames: dict[str, Tensor], training: bool | None = False) -> Tensor:
+        """Return the logits at the largest size that is learnt."""
+        logits, guide = self.guided_logits(frames, training)
+        return guide.layer.upsample(logits, guide.cells, frames.get("points")) if guide else logits
+
     def call(self, frames: dict[str, Tensor], training: bool | None = None) -> Tensor:
-        return resize_like(self.coarse_logits(frames, training), frames["rgb"])
+        return resize_like(self.fine_logits(frames, training), frames["rgb"])
 
     def compute_output_shape(self, input_shape: dict[str, Any]) -> tuple[Any, ...]:
         return (*input_shape["rgb"][:3], len(self.classes))
@@ -173,6 +188,11 @@ class SegmentationNetwork(FrameModel):
     def float_layers(self) -> list[keras.Layer]:
         """Return what static quantisation leaves in float: sub-bands would be rounded many times, and cost little."""
         return self.find_layers(layers.WaveletFusion | layers.DWTBlock | layers.NSCTPooling)
+
+    @property
+    def point_grid(self) -> PointGrid | None:
+        """The grid from which training may sample `points`, if the network takes them."""
+        return None
 
     @property
     def frozen_encoder(self) -> FrozenEncoder | None:
@@ -209,9 +229,7 @@ class SegmentationNetwork(FrameModel):
 
     def learnt_weights(self) -> dict[str, keras.Variable]:
         """Return what a preset stores, under names that any build of this network shares."""
-        return {
-            f"{layer.name}/{index}": weight for layer in self.body.layers for index, weight in enumerate(layer.weights)
-        }
+        return weights_by_layer(self.body.layers)
 
     def encoder_weights(self) -> list[keras.Variable]:
         """Return the others, which are a pretrained encoder's."""

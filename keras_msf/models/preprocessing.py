@@ -8,11 +8,18 @@ from keras import ops
 from keras_msf.core import Size
 from keras_msf.core.depth import MAX_METRES
 from keras_msf.layers.base import Tensor
+from keras_msf.layers.upsampling import to_cells
+from keras_msf.models.label_maps import resize_nearest
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 _IMAGENET_STD = np.array([0.229, 0.224, 0.225], np.float32) * 255
 # Of log(1 + metres) indoors. Holes, at 0 m, land well below every measurement.
 _LOG_DEPTH_MEAN, _LOG_DEPTH_STD = 1.25, 0.35
+# From the guide's channels to brightness, two colour differences and depth, so that typical edges count alike.
+GUIDE_MIXING = ((1, 1.1, 0.8, 1), (3.5, -0.2, -3.3, 0), (-2.8, 4.2, -1.4, 0), (0, 0, 0, 3.7))
+_GUIDE_COLOUR_GAIN, _GUIDE_DEPTH_GAIN = 1 / 60, 4.0
+# So large that any measured pixel keeps its own depth.
+_HOLE_PENALTY = 1e5
 
 
 def resize(x: Tensor, height: Any, width: Any, interpolation: str) -> Tensor:
@@ -27,16 +34,33 @@ def resize_like(x: Tensor, reference: Tensor, interpolation: str = "bilinear") -
 
 
 def normalise_rgb(rgb: Tensor) -> Tensor:
-    return (rgb - _IMAGENET_MEAN) * (1 / _IMAGENET_STD)
+    # A whole row at a time, since XNNPACK vectorises only the last axis.
+    mean, scale = (np.tile(values, (rgb.shape[2], 1)) for values in (_IMAGENET_MEAN, 1 / _IMAGENET_STD))
+    return (rgb - mean) * scale
 
 
 def clean_depth(frames: dict[str, Tensor], size: Size) -> Tensor:
     """Return float32 metres [B, height, width, 1], with 0 for every kind of missing value."""
     depth = frames["depth"] if "depth" in frames else ops.zeros_like(frames["rgb"][..., 0])
-    metres = resize(ops.cast(depth, "float32")[..., None], size.height, size.width, "nearest")
-    # NaN fails both comparisons.
-    return ops.where(ops.logical_and(metres > 0, metres < MAX_METRES), metres, 0.0)
+    metres = resize_nearest(ops.cast(depth, "float32"), size[::-1])
+    # True between 0 and the limit, and not for NaN. TFLite is slow to compare with, or select, a scalar.
+    is_valid = metres * MAX_METRES > metres * metres
+    return ops.expand_dims(ops.where(is_valid, metres, ops.cast(is_valid, "float32")), -1)
 
 
 def normalise_depth(metres: Tensor) -> Tensor:
     return (ops.log(1 + metres) - _LOG_DEPTH_MEAN) * (1 / _LOG_DEPTH_STD)
+
+
+def edge_guide(rgb: Tensor, metres: Tensor, factor: int) -> Tensor:
+    """Return red, green, blue and any log depth for `GuidedUpsampling`, in the layout of `to_cells`.
+
+    A hole takes the farthest depth of the cells around it, since a sensor's holes at edges lie on the background.
+    """
+    colour = to_cells(rgb, factor) * _GUIDE_COLOUR_GAIN
+    if metres is None:
+        return ops.pad(colour, [[0, 0], [0, 1], [0, 0], [0, 0]])
+    cells, rows = to_cells(metres, factor), metres.shape[1] // factor
+    farthest = ops.max_pool(ops.reshape(ops.max(cells, 2), (-1, rows, cells.shape[3] // rows, 1)), 3, 1, "same")
+    filled = ops.maximum(cells, ops.reshape(farthest, (-1, 1, 1, cells.shape[3])) - _HOLE_PENALTY * cells)
+    return ops.concatenate([colour, _GUIDE_DEPTH_GAIN * ops.log(filled + 0.01)], 1)

@@ -1,38 +1,41 @@
 """A frozen encoder's tokens on disk, so that training repeats only the part that learns."""
 
 import hashlib
-import itertools
 import math
 import os
 import shutil
+import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from filelock import FileLock
 
 from keras_msf.core import (
     Array,
+    Frame,
     InputError,
     Size,
     check_choice,
     logger,
     progress,
-    resize_nearest,
     resize_smooth,
     storage,
 )
-from keras_msf.core.threads import cores
-from keras_msf.data.pipeline.augmentation import Augmentation
+from keras_msf.core.threads import cores, map_ahead
+from keras_msf.data.pipeline.augmentation import Augmentation, Window
 from keras_msf.data.pipeline.batches import Batches, Pair
+from keras_msf.data.pipeline.points import PointGrid, shrink_labels
 from keras_msf.data.records.store import Records
 from keras_msf.models.network import FrozenEncoder, SegmentationNetwork
-from keras_msf.training.frozen_encoder import make_encoder
+from keras_msf.training.frozen_encoder import Encode, make_encoder
+from keras_msf.training.targets import Targets, view_size
+from keras_msf.training.teacher import TeacherScores
 
 FORMAT_VERSION = 1
 DESCRIPTION = "features.json"
@@ -40,7 +43,8 @@ VIEW_AUGMENTATION = Augmentation(scale=(0.85, 1.5), colour=0.3, poor_light=0.2)
 _GIGABYTE = 1e9
 _MAX_WORKERS = 8
 _NEEDED_FILES = ("val.npy", "train-0.npy")
-_VIEW_FILES = ("val.npy", "train-[0-9]*.npy")
+_OUTDATED = ".outdated"
+_VIEW_FILES = [f"{stem}{suffix}" for stem in ("val", "train-[0-9]*") for suffix in (".npy", _OUTDATED)]
 
 
 class CacheTooLargeError(InputError):
@@ -49,13 +53,15 @@ class CacheTooLargeError(InputError):
 
 def _row_type(encoder: FrozenEncoder, split: str = "train") -> np.dtype[Any]:
     """Val is stored more precisely, so that its score is the saved model's."""
-    tokens, plane = tuple(encoder.model.output.shape[1:]), encoder.logits_size[::-1]
+    tokens, plane, is_val = tuple(encoder.model.output.shape[1:]), encoder.point_grid.pixels[::-1], split == "val"
     return np.dtype(
         [
-            ("counts", np.int16 if split == "val" else np.int8, tokens),
+            ("key", np.uint64),
+            ("window", np.float32, (4,)),
             ("scales", np.float32, (*tokens[:-1], 1)),
-            ("rgb", np.float32 if split == "val" else np.uint8, (*encoder.rgb_size[::-1], 3)),
-            ("depth", np.float32, plane),
+            ("counts", np.int16 if is_val else np.int8, tokens),
+            ("rgb", np.float32 if is_val else np.uint8, (*encoder.rgb_size[::-1], 3)),
+            ("depth", np.float32 if is_val else np.float16, plane),
             ("labels", np.uint8, plane),
         ]
     )
@@ -74,8 +80,9 @@ class FeatureCache:
         (4, 12, 16)
     """
 
-    def __init__(self, folder: Path, views: int, records: Records) -> None:
-        self.views, self._records, self._hold = views, records, records.hold()
+    def __init__(self, folder: Path, views: int, records: Records, grid: PointGrid) -> None:
+        self.views, self._records, self._hold, self._grid = views, records, records.hold(), grid
+        self.teacher: TeacherScores | None = None
         # Open files keep their contents, even if the folder is then filled for another model.
         self._rows = {
             "train": [np.load(folder / f"train-{view}.npy", mmap_mode="r") for view in range(views)],
@@ -94,15 +101,17 @@ class FeatureCache:
             drop_remainder: Leave out a last batch that is not full.
 
         Returns:
-            One epoch of `(inputs, labels)` for `model.fit`, with the labels at the size of the network's logits.
+            One epoch of `(inputs, labels)` for `model.fit`, with one label for each cell of the network's logits.
         """
         check_choice("split", split, self._rows)
-        views = self._rows[split]
+        views, targets = self._rows[split], Targets(self._grid, self.teacher if split == "train" else None)
 
         def read(seed: int, epoch: int, index: int) -> Pair:
             row = views[(int(np.random.default_rng([seed, index]).integers(len(views))) + epoch) % len(views)][index]
-            inputs = {"tokens": row["counts"], "token_scales": row["scales"], "rgb": row["rgb"], "depth": row["depth"]}
-            return inputs, row["labels"]
+            inputs = {"tokens": row["counts"], "token_scales": row["scales"], "rgb": row["rgb"]}
+            inputs["depth"] = row["depth"].astype(np.float32)
+            key = (seed, epoch, index) if split == "train" else (0, 0, index)
+            return targets.pair(inputs, row["labels"], Window(*row["window"]), key)
 
         settings = {"cached split": split}
         return Batches(self._records, split, read, batch_size, seed, split == "train", drop_remainder, settings)
@@ -121,57 +130,101 @@ class FeatureCache:
         return self.batches(split, *arguments, **options).as_tf_dataset()
 
 
-def _make_row(encoder: FrozenEncoder, encode: Callable[[Array], Array], split: str, mirror: bool, batch: Pair) -> Array:
-    inputs, labels = batch
-    planes = {name: plane[0, :, :: -1 if mirror else 1].copy() for name, plane in {**inputs, "labels": labels}.items()}
-    row = np.zeros((), _row_type(encoder, split))
-    tokens = encode(planes["rgb"])
-    row["scales"] = np.abs(tokens).max(-1, keepdims=True).clip(min=1e-12) / np.iinfo(row["counts"].dtype).max
-    row["counts"] = np.rint(tokens / row["scales"])
-    row["rgb"] = resize_smooth(planes.pop("rgb"), encoder.rgb_size)
-    for name, plane in planes.items():
-        row[name] = resize_nearest(plane, encoder.logits_size)
-    return row
+class _RowMaker:
+    def __init__(self, model: SegmentationNetwork, size: Size, augmentation: Augmentation, seed: int) -> None:
+        self._model, self._size, self._augmentation, self._seed = model, size, augmentation, seed
+        self._encoders: dict[str, Encode] = {}
+        self._lock = threading.Lock()
 
+    @cached_property
+    def _folded(self) -> SegmentationNetwork:
+        return self._model.folded()
 
-def _view(model: SegmentationNetwork, frames: Batches) -> Iterator[Pair]:
-    if frames.split == "train":
-        return map(frames.at, range(len(frames)))
-    resized = ((model.resized_inputs(frame), frame.labels) for frame in frames.records.frames(frames.split))
-    return (({name: plane[None] for name, plane in inputs.items()}, labels[None]) for inputs, labels in resized)
+    def _encode(self, split: str, inputs: dict[str, Array]) -> Array:
+        # Made at first use, since it takes seconds, and a cache may hold every frame of a split already.
+        with self._lock:
+            if split not in self._encoders:
+                self._encoders[split] = make_encoder(self._folded, split == "val")
+        return self._encoders[split](inputs)
+
+    def _view(self, frame: Frame, view: int, key: int) -> tuple[Frame, Window]:
+        window = Window()
+        if view:
+            random = np.random.default_rng([self._seed, view, key])
+            frame, window = replace(self._augmentation, flip=False).view(frame, self._size, random)
+        if self._augmentation.flip and view % 2:
+            planes = (None if plane is None else cv2.flip(plane, 1) for plane in (frame.rgb, frame.depth, frame.labels))
+            return Frame(frame.name, *planes), window.mirrored()
+        return frame, window
+
+    def row(self, split: str, view: int, earlier: dict[int, Array], frame: Frame) -> Array:
+        """`earlier` has rows by key, which a frame keeps for as long as its pixels and labels stay the same."""
+        digest = hashlib.sha256()
+        for plane in (*frame.inputs.values(), frame.labels):
+            digest.update(np.ascontiguousarray(plane))
+        if (key := int.from_bytes(digest.digest()[:8])) in earlier:
+            return earlier[key]
+        encoder = self._model.frozen_encoder
+        assert encoder is not None
+        row = np.zeros((), _row_type(encoder, split))
+        frame, row["window"] = self._view(frame, view, key)
+        inputs = self._model.resized_inputs(frame)
+        # An encoder that takes depth must also be seen without it.
+        tokens = self._encode(split, {"rgb": inputs["rgb"]} if view % 4 == 3 else inputs)
+        row["scales"] = np.abs(tokens).max(-1, keepdims=True).clip(min=1e-12) / np.iinfo(row["counts"].dtype).max
+        row["key"], row["counts"] = key, np.rint(tokens / row["scales"])
+        rgb = resize_smooth(inputs.get("guide_rgb", inputs["rgb"]), encoder.rgb_size)
+        row["rgb"] = rgb if split == "val" else np.rint(rgb)
+        row["depth"], row["labels"] = inputs.get("depth", 0), shrink_labels(frame.labels, encoder.point_grid.pixels)
+        return row
 
 
 def _write_views(
-    model: SegmentationNetwork, encoder: FrozenEncoder, views: dict[Path, tuple[Batches, bool]], deadline: float
+    maker: _RowMaker, encoder: FrozenEncoder, records: Records, views: dict[Path, tuple[str, int]], deadline: float
 ) -> None:
-    """Write each file from its frames, mirrored or not. Skip optional views that would miss the deadline."""
-    functions = {split: make_encoder(model, split == "val") for split in sorted({b.split for b, _ in views.values()})}
-    total, workers = sum(len(frames) for frames, _ in views.values()), min(cores(), _MAX_WORKERS)
-    with ThreadPoolExecutor(workers) as pool, progress.bar("Caching features", total, unit="frame") as bar:
-        last_view_seconds = 0.0
-        for path, (frames, mirror) in views.items():
-            started, split = time.monotonic(), frames.split
+    """Write each file, with what its outdated copy still has to offer. Skip optional views that would be too late."""
+    total, last_view_seconds = sum(records.splits[split] for split, _ in views.values()), 0.0
+    with progress.bar("Caching features", total, unit="frame") as bar:
+
+        def counted(rows: Iterator[Array]) -> Iterator[Array]:
+            for row in rows:
+                bar.update()
+                yield row
+
+        for path, (split, view) in views.items():
+            started, outdated = time.monotonic(), path.with_suffix(_OUTDATED)
             if path.name not in _NEEDED_FILES and started + last_view_seconds > deadline:
                 return
-            header = {"descr": _row_type(encoder, split).descr, "fortran_order": False, "shape": (len(frames),)}
-            batches = _view(model, frames)
-            # Plain writes report a full disk, where a memory map would crash.
-            with storage.writing(path.parent), storage.replacing(path) as temporary, temporary.open("wb") as file:
-                np.lib.format.write_array_header_1_0(file, header)
-                while chunk := list(itertools.islice(batches, 8 * workers)):
-                    for row in pool.map(partial(_make_row, encoder, functions[split], split, mirror), chunk):
-                        file.write(row.tobytes())
-                        bar.update()
+            earlier = {int(row["key"]): row for row in np.load(outdated, mmap_mode="r")} if outdated.exists() else {}
+            workers = min(cores(), _MAX_WORKERS)
+            rows = map_ahead(partial(maker.row, split, view, earlier), records.frames(split), workers, 2 * workers)
+            storage.write_rows(path, counted(rows), _row_type(encoder, split), (records.splits[split],))
+            outdated.unlink(missing_ok=True)
             last_view_seconds = time.monotonic() - started
 
 
 def _describe(
-    encoder: FrozenEncoder, size: Size, records: Records, augmentation: Augmentation, seed: int
+    encoder: FrozenEncoder, sizes: tuple[Size, Size], records: Records, augmentation: Augmentation, seed: int
 ) -> dict[str, Any]:
-    digest = hashlib.sha256(repr((_row_type(encoder), size, asdict(augmentation), seed, records.splits)).encode())
+    digest = hashlib.sha256(repr((_row_type(encoder), sizes, asdict(augmentation), seed)).encode())
     for weights in encoder.model.get_weights():
         digest.update(weights.tobytes())
-    return {"format_version": FORMAT_VERSION, "records": records.manifest.fingerprint, "recipe": digest.hexdigest()}
+    frames = {"records": records.manifest.fingerprint, "splits": records.splits}
+    return {"format_version": FORMAT_VERSION, **frames, "recipe": digest.hexdigest()}
+
+
+def _clear_out(cache: Path, description: dict[str, Any], affordable: int) -> None:
+    """Remove what other settings made. What these made from other records is marked as outdated, to be reused."""
+    stored = storage.read_json(cache / DESCRIPTION, FORMAT_VERSION) if (cache / DESCRIPTION).exists() else {}
+    is_usable = stored.get("recipe") == description["recipe"]
+    if not is_usable and (cache / "val.npy").exists():
+        logger.warning(f"{cache} holds features of another model or other settings. Replacing them.")
+    for path in [path for pattern in _VIEW_FILES for path in cache.glob(pattern)]:
+        if not is_usable or int(path.stem.partition("-")[2] or 0) >= affordable:
+            path.unlink()
+        elif stored != description and path.exists():
+            path.replace(path.with_suffix(_OUTDATED))
+    storage.remove_staging_folders(cache)
 
 
 def _affordable_views(encoder: FrozenEncoder, records: Records, folder: Path, max_gigabytes: float) -> int:
@@ -204,7 +257,7 @@ def cache_features(
     Args:
         model: A network with a frozen encoder, such as `MSFNetFast`.
         records: Records with a train and a val split.
-        folder: Where the features go. The same call again reuses them.
+        folder: Where the features go. A later call reuses those of all frames that have not changed.
         views: The number of copies of each training frame. A limit or the free disk space may allow fewer.
         max_gigabytes: The limit on disk space.
         augmentation: How the copies differ.
@@ -232,27 +285,11 @@ def cache_features(
     with FileLock(cache / ".lock"):
         affordable = _affordable_views(encoder, records, cache, max_gigabytes)
         views = min(views, affordable)
-        description = _describe(encoder, model.size, records, augmentation, seed)
-        same = (cache / DESCRIPTION).exists() and storage.read_json(cache / DESCRIPTION, FORMAT_VERSION) == description
-        if not same and (cache / "val.npy").exists():
-            logger.warning(f"{cache} holds features of other records or settings. Replacing them.")
-        kept = {"val.npy", *(f"train-{view}.npy" for view in range(min(affordable, 10_000)))} if same else set()
-        if (cache / "val.npy").exists() and np.load(cache / "val.npy", mmap_mode="r").dtype != _row_type(
-            encoder, "val"
-        ):
-            kept.discard("val.npy")
-        for path in (path for pattern in _VIEW_FILES for path in cache.glob(pattern) if path.name not in kept):
-            path.unlink()
-        storage.remove_staging_folders(cache)
+        size = view_size(model, records)
+        description = _describe(encoder, (model.size, size), records, augmentation, seed)
+        _clear_out(cache, description, affordable)
         storage.write_json(cache / DESCRIPTION, description)
-
         files = {"val.npy": ("val", 0)} | {f"train-{view}.npy": ("train", view) for view in range(views)}
-        missing = {}
-        for name, (split, view) in files.items():
-            if not (cache / name).exists():
-                changes = replace(augmentation, flip=False) if view else None
-                frames = records.batches(split, 1, model.size, changes, seed * 1000 + view, shuffle=False)
-                missing[cache / name] = (frames, augmentation.flip and view % 2 == 1)
-        if missing:
-            _write_views(model, encoder, missing, deadline)
-        return FeatureCache(cache, sum((cache / name).exists() for name in files) - 1, records)
+        if missing := {cache / name: view for name, view in files.items() if not (cache / name).exists()}:
+            _write_views(_RowMaker(model, size, augmentation, seed), encoder, records, missing, deadline)
+        return FeatureCache(cache, sum((cache / name).exists() for name in files) - 1, records, encoder.point_grid)

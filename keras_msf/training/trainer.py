@@ -12,9 +12,10 @@ import keras
 
 from keras_msf.core import InputError, logger, progress, runs, storage
 from keras_msf.data.pipeline.augmentation import Augmentation
-from keras_msf.data.pipeline.batches import Batches
+from keras_msf.data.pipeline.batches import Batches, Pair
 from keras_msf.data.records.store import Records
-from keras_msf.models import SegmentationNetwork, load_model
+from keras_msf.imaging import fingerprints
+from keras_msf.models import SegmentationNetwork, float32_policy, load_model
 from keras_msf.training import feature_cache
 from keras_msf.training.feature_cache import CacheTooLargeError, FeatureCache, cache_features
 from keras_msf.training.precision import use_mixed_precision
@@ -24,6 +25,8 @@ from keras_msf.training.recipes.recipe import Recipe
 from keras_msf.training.run import description as run_description
 from keras_msf.training.run.callback import Run
 from keras_msf.training.schedule import BudgetSchedule
+from keras_msf.training.targets import Targets, view_size
+from keras_msf.training.teacher import TeacherScores, cache_teacher
 
 # Cached steps are so quick that saving after every few would take most of the time.
 _MIN_CACHED_STEPS = 60
@@ -31,6 +34,8 @@ _MIN_CACHED_STEPS = 60
 _MIN_VALIDATIONS, _ASSUMED_STEPS_PER_SECOND = 10, 10
 # Of a time limit.
 _CACHING_FRACTION, _MAX_PREPARATION_FRACTION = 0.35, 0.7
+# Hidden, so that a cache folder which holds nothing else still counts as empty.
+_TEACHER_FOLDER = ".teacher"
 # By name, since each back end has its own classes.
 _WORKER_FAILURES = ("UnavailableError", "AbortedError", "CancelledError", "DeadlineExceededError")
 
@@ -91,21 +96,40 @@ def _cached_features(
     return features
 
 
-def recipe_batches(recipe: Recipe, source: FeatureCache | Records, batch_size: int) -> tuple[Batches, Batches]:
+def _teacher_scores(recipe: Recipe, model: SegmentationNetwork, records: Records, folder: Path) -> TeacherScores | None:
+    if not recipe.teacher:
+        return None
+    with float32_policy():
+        teacher = load_model(recipe.teacher, compile=False)
+    # What the teacher has learnt from a frame may reach its student, so that frame cannot score the student.
+    model.trained_on = fingerprints.union(model.trained_on, teacher.trained_on)
+    return cache_teacher(teacher, records, folder)
+
+
+def recipe_batches(
+    recipe: Recipe,
+    model: SegmentationNetwork,
+    source: FeatureCache | Records,
+    batch_size: int,
+    teacher: TeacherScores | None = None,
+) -> tuple[Batches, Batches]:
     """Return what to train on, and what to validate on."""
     if isinstance(source, FeatureCache):
+        source.teacher = teacher
         return source.batches("train", batch_size, recipe.seed, drop_remainder=True), source.batches("val", batch_size)
+
+    def batches(split: str, augmentation: Augmentation | None, targets: Targets, gigabytes: float = 0) -> Batches:
+        view, is_train = source.views(split, view_size(model, source), augmentation, gigabytes), split == "train"
+
+        def read(seed: int, epoch: int, index: int) -> Pair:
+            frame, window = view(seed, epoch, index)
+            return targets.pair(frame.inputs, frame.labels, window, (seed, epoch if is_train else 0, index))
+
+        return Batches(source, split, read, batch_size, recipe.seed, is_train, is_train, {"split": split})
+
     changes = Augmentation(poor_light=recipe.poor_light)
-    train = source.batches(
-        "train",
-        batch_size,
-        recipe.size,
-        changes,
-        recipe.seed,
-        drop_remainder=True,
-        keep_gigabytes=recipe.memory_gigabytes,
-    )
-    return train, source.batches("val", batch_size, recipe.size)
+    train = batches("train", changes, Targets(model.point_grid, teacher), recipe.memory_gigabytes)
+    return train, batches("val", None, Targets(model.point_grid))
 
 
 def passes_between_validations(recipe: Recipe, epoch_steps: int, schedule: BudgetSchedule, cached: bool) -> int:
@@ -129,13 +153,15 @@ def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
     # A checkpoint says whether its own hardware used XLA. None decides again for this one.
     model.jit_compile = None
     features = _cached_features(recipe, model, records, cache, resuming=bool(run.state.steps))
+    teacher = _teacher_scores(recipe, model, records, cache / _TEACHER_FOLDER)
     preparation = time.monotonic() - started
     if features and not run.state.steps and preparation > _MAX_PREPARATION_FRACTION * (recipe.time_limit or math.inf):
         raise InputError(
             f"Caching features took {preparation:.0f} s, which leaves too little of `time_limit=` to train. "
             "They are kept: repeat the command, or give a longer limit."
         )
-    train, validation = recipe_batches(recipe, features or records, min(recipe.batch_size, records.splits["train"]))
+    batch_size = min(recipe.batch_size, records.splits["train"])
+    train, validation = recipe_batches(recipe, model, features or records, batch_size, teacher)
     limits = ((recipe.steps or 0) * recipe.accumulate, (recipe.epochs or 0) * len(train))
     schedule = BudgetSchedule(recipe.learning_rate, min(filter(None, limits), default=None), recipe.time_limit)
     schedule.continue_from(0, preparation, preparation)
@@ -156,7 +182,7 @@ def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
 def train(records: Records, folder: Path, recipe: Recipe, cache: Path | None = None, strategy: Any = None) -> None:
     """Train into a run directory, or resume there. The recipe is from `plan_run`.
 
-    Cached features go in `cache`, where they stay, or else in the run directory until it finishes.
+    Cached features and a teacher's scores go in `cache`, where they stay, or else in the run directory until it finishes.
     """
     previous_policy = keras.config.dtype_policy()
     try:
@@ -171,7 +197,8 @@ def train(records: Records, folder: Path, recipe: Recipe, cache: Path | None = N
                 _fit(recipe, run, cache or folder / runs.FEATURES)
             if run.cluster.is_chief:
                 (folder / runs.CHECKPOINT).unlink(missing_ok=True)
-                if cache is None and (folder / runs.FEATURES / feature_cache.DESCRIPTION).exists():
+                ours = (folder / runs.FEATURES / name for name in (feature_cache.DESCRIPTION, _TEACHER_FOLDER))
+                if cache is None and any(map(Path.exists, ours)):
                     shutil.rmtree(folder / runs.FEATURES)
     except Exception as error:
         if type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error):

@@ -1,14 +1,33 @@
 """Random changes of one frame, with the same geometry for RGB, depth and labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from keras_msf.core import VOID, Array, Frame, Size
+from keras_msf.data.pipeline.points import shrink_labels
 
 _GREY = 116
 _LUMA = np.array([0.299, 0.587, 0.114])
+
+
+def shrink_frame(frame: Frame, size: Size) -> Frame:
+    """Resize a frame for training, without losing thin labels."""
+    return replace(frame.resized(size), labels=shrink_labels(frame.labels, size))
+
+
+class Window(NamedTuple):
+    """The part of a frame that a view shows, in fractions of the frame. A mirrored view's width is negative."""
+
+    left: float = 0.0
+    top: float = 0.0
+    width: float = 1.0
+    height: float = 1.0
+
+    def mirrored(self) -> "Window":
+        return self._replace(left=self.left + self.width, width=-self.width)
 
 
 @dataclass(frozen=True)
@@ -36,8 +55,13 @@ class Augmentation:
     poor_light: float = 0.0
 
     def __call__(self, frame: Frame, size: Size, random: np.random.Generator) -> Frame:
+        return self.view(frame, size, random)[0]
+
+    def view(self, frame: Frame, size: Size, random: np.random.Generator) -> tuple[Frame, Window]:
+        """Return the changed frame, and where it lies in the original."""
         zoom = random.uniform(*self.scale)
-        zoomed = frame.resized(Size(*(max(1, round(side * zoom)) for side in size)))
+        width, height = (max(1, round(side * zoom)) for side in size)
+        zoomed = shrink_frame(frame, Size(width, height))
         (rows, canvas_rows), (columns, canvas_columns) = (
             _random_window(have, want, random) for have, want in zip(zoomed.labels.shape, size[::-1], strict=True)
         )
@@ -52,7 +76,10 @@ class Augmentation:
         if random.random() < self.poor_light:
             rgb = _dim(rgb, random)
         depth = None if zoomed.depth is None else on_canvas(zoomed.depth[rows, columns], 0)
-        return Frame(frame.name, on_canvas(rgb, _GREY), depth, on_canvas(zoomed.labels[rows, columns], VOID))
+        changed = Frame(frame.name, on_canvas(rgb, _GREY), depth, on_canvas(zoomed.labels[rows, columns], VOID))
+        left, top = columns.start - canvas_columns.start, rows.start - canvas_rows.start
+        window = Window(left / width, top / height, size.width / width, size.height / height)
+        return changed, window.mirrored() if mirror else window
 
     def _recolour(self, rgb: Array, random: np.random.Generator) -> Array:
         brightness, contrast, saturation = random.uniform(1 - self.colour, 1 + self.colour, 3)
@@ -65,7 +92,7 @@ class Augmentation:
 def _random_window(have: int, want: int, random: np.random.Generator) -> tuple[slice, slice]:
     """Return, along one axis, the part of the frame to keep and where on the canvas it goes."""
     offset, length = int(random.integers(abs(have - want) + 1)), min(have, want)
-    shifted, whole = slice(offset, offset + length), slice(length)
+    shifted, whole = slice(offset, offset + length), slice(0, length)
     return (shifted, whole) if have > want else (whole, shifted)
 
 

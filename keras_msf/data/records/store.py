@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from keras_msf.core import Array, Frame, InputError, ModelInfo, Size, check_choice, logger, refuse_all
 from keras_msf.core.threads import map_on_cores
-from keras_msf.data.pipeline.augmentation import Augmentation
+from keras_msf.data.pipeline.augmentation import Augmentation, Window, shrink_frame
 from keras_msf.data.records import holds
 from keras_msf.data.records.manifest import Manifest, SplitSummary
 from keras_msf.data.records.shard_reader import ShardReader
@@ -146,16 +146,28 @@ class Records:
         """
         from keras_msf.data.pipeline.batches import Batches
 
-        reader, target = self._reader(split, keep_gigabytes * 1e9), Size(*size) if size else self.frame_size
-        augment = augmentation if split == "train" else None
+        target, augment = Size(*size) if size else self.frame_size, augmentation if split == "train" else None
+        view = self.views(split, target, augment, keep_gigabytes)
 
         def read(seed: int, epoch: int, index: int) -> "Pair":
-            random = np.random.default_rng([seed, epoch, index, 1])
-            frame = augment(reader[index], target, random) if augment else reader[index].resized(target)
+            frame, _ = view(seed, epoch, index)
             return frame.inputs, {"labels": frame.labels}
 
         settings = {"split": split, "size": target, "augmentation": augment}
         return Batches(self, split, read, batch_size, seed, shuffle and split == "train", drop_remainder, settings)
+
+    def views(
+        self, split: str, size: Size, augmentation: Augmentation | None, keep_gigabytes: float = 0.0
+    ) -> Callable[[int, int, int], tuple[Frame, Window]]:
+        """Return a function from a seed, an epoch and an index to that frame as a batch would hold it."""
+        reader = self._reader(split, keep_gigabytes * 1e9)
+
+        def view(seed: int, epoch: int, index: int) -> tuple[Frame, Window]:
+            if augmentation:
+                return augmentation.view(reader[index], size, np.random.default_rng([seed, epoch, index, 1]))
+            return shrink_frame(reader[index], size) if split == "train" else reader[index].resized(size), Window()
+
+        return view
 
     def dataset(self, split: str, *arguments: Any, **options: Any) -> Any:
         """Make the same batches as `batches`, for `tf.data`.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import keras
 import numpy as np
+from keras import ops
 
 from keras_msf.core import Array
 from keras_msf.core.catalog import BackboneSpec
@@ -37,10 +38,15 @@ class ViT(Backbone):
         self.blocks = [TransformerBlock(heads, name=f"{BACKBONE_PREFIX}block_{n}") for n in range(1, depth + 1)]
         self.layers = [self.embedding, *self.blocks]
 
-    def __call__(self, images: Tensor) -> list[Tensor]:
+    def __call__(self, images: Tensor, extra: Tensor = None) -> list[Tensor]:
+        """`extra` [B, rows, columns, width] is added to the patches' tokens after the first quarter of the blocks."""
         tokens = [self.embedding(images)]
-        for block in self.blocks:
-            tokens.append(block(tokens[-1]))
+        for index, block in enumerate(self.blocks):
+            x = tokens[-1]
+            if extra is not None and index == len(self.blocks) // 4:
+                patches = ops.reshape(extra, (-1, extra.shape[1] * extra.shape[2], self._width))
+                x = x + ops.pad(patches, [[0, 0], [x.shape[1] - patches.shape[1], 0], [0, 0]])
+            tokens.append(block(x))
         to_map = TokenGrid(*(side // self.embedding.patch_size for side in images.shape[1:3]), name="grid")
         return [to_map(tokens[number]) for number in self._taps]
 

@@ -19,7 +19,7 @@ from keras_msf.models.fitting.hooks import FitHooks
 from keras_msf.models.preprocessing import resize_like
 from keras_msf.objectives.losses import SegmentationLoss
 
-_DISTILLATION = keras.distillation.LogitsDistillation(temperature=1.0)
+_DISTILLATION = keras.distillation.LogitsDistillation(temperature=2.0)
 
 
 def find_layers(parent: object, kind: Any) -> list[Any]:
@@ -75,14 +75,19 @@ class FrameModel(DistributedModel):
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> Tensor:
-        """Return the compiled loss on the labels, plus the KL divergence from any teacher's logits, of any size."""
+        """Return the compiled loss on the labels, plus the KL divergence from any teacher's logits.
+
+        Those may have any size. Pixels where they are all 0, such as padding, are left out.
+        """
         targets = inputs.as_targets(y)
         if sample_weight is not None and len(sample_weight.shape) == 1:
             sample_weight = sample_weight[:, None, None] * keras.ops.ones_like(y_pred[..., 0], sample_weight.dtype)
         loss = self.label_loss(x, targets["labels"], y_pred, sample_weight, training)
         if "teacher_logits" in targets:
-            teacher = keras.ops.cast(targets["teacher_logits"], "float32")
-            loss += _DISTILLATION.compute_loss(resize_like(teacher, y_pred), y_pred) / self.replicas
+            teacher = resize_like(keras.ops.cast(targets["teacher_logits"], "float32"), y_pred)
+            has_opinion = keras.ops.max(keras.ops.abs(teacher), -1, keepdims=True) > 0
+            teacher = keras.ops.where(has_opinion, teacher, keras.ops.stop_gradient(y_pred))
+            loss += _DISTILLATION.compute_loss(teacher, y_pred) / self.replicas
         return loss
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:

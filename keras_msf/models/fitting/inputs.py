@@ -9,8 +9,8 @@ import numpy as np
 from keras_msf.core import VOID, Array, InputError, ModelInfo
 from keras_msf.core.depth import to_metres
 
-# A feature cache's batches carry the last two.
-_KEYS = ("rgb", "depth", "tokens", "token_scales")
+# Our own training batches carry those after depth.
+_KEYS = ("rgb", "depth", "tokens", "token_scales", "points", "guide_rgb")
 # Colour that was scaled to 1 or standardised stays under the first limit. Resizing may overshoot 255 a little.
 _MAX_SCALED, _MAX_COLOUR = 4, 320
 _FORMS = 'A network takes rgb, (rgb, depth) or {"rgb": rgb, "depth": depth}'
@@ -128,7 +128,7 @@ def check_labels(y: Any, frames: dict[str, Any], info: ModelInfo) -> None:
     """Refuse what `SegmentationLoss` cannot use. A GPU would give NaN for an unknown id, and not an error."""
     labels, shape = as_targets(y)["labels"], tuple(frames["rgb"].shape[:3])
     found = tuple(labels.shape) if hasattr(labels, "shape") else type(labels).__name__
-    if "tokens" not in frames and found not in (shape, (*shape, 1)):
+    if not frames.keys() & {"tokens", "points"} and found not in (shape, (*shape, 1)):
         raise InputError(f"The labels must be class ids of shape {shape}, like rgb and not one-hot; got {found}.")
     # A frame at a time, since `labels` may be a whole dataset.
     ids = {value for plane in labels for value in np.unique(keras.ops.convert_to_numpy(plane)).tolist()}

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
-from keras import ops
 
 from keras_msf.core import VOID, Array, Size
 from keras_msf.core.frame import nearest_sources
@@ -14,7 +13,6 @@ from keras_msf.data.pipeline.batches import Batches
 from keras_msf.layers.base import Tensor
 from keras_msf.models.decision import decide
 from keras_msf.models.fitting.calibration import fit_temperature
-from keras_msf.models.preprocessing import resize
 
 if TYPE_CHECKING:
     from keras_msf.models.network import SegmentationNetwork
@@ -39,14 +37,12 @@ class Validator(keras.Model):
         self._decision_size = network.decision_size(
             max(size.height for size in sizes), max(size.width for size in sizes)
         )
-        side = math.ceil(math.sqrt(_CALIBRATION_PIXELS / len(sizes)))
-        self._sampled = tuple(nearest_sources(length, min(side, length)) for length in self._decision_size)
+        self._sampled_side = math.ceil(math.sqrt(_CALIBRATION_PIXELS / len(sizes)))
         self.built = True
 
     def call(self, frames: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
-        logits = resize(self.network.coarse_logits(frames), *self._decision_size, "bilinear")
-        sample = ops.take(ops.take(logits, self._sampled[0], axis=1), self._sampled[1], axis=2)
-        return decide(logits, self._decision_size)["labels"], sample
+        logits, guide = self.network.guided_logits(frames)
+        return decide(logits, self._decision_size, guide=guide)["labels"], logits
 
     def measure(self) -> tuple[Confusion, float]:
         """Return the confusion matrix, and the temperature that suits these frames."""
@@ -56,9 +52,10 @@ class Validator(keras.Model):
             inputs = (
                 batches.inputs_of(index) if "cached split" in batches.settings else self.network.resized_inputs(frame)
             )
-            (labels,), (sample,) = self.predict_on_batch({name: plane[None] for name, plane in inputs.items()})
+            (labels,), (coarse,) = self.predict_on_batch({name: plane[None] for name, plane in inputs.items()})
             confusion.add(frame.labels, _resized(labels, frame.labels.shape))
-            sampled = _resized(frame.labels, labels.shape)[np.ix_(*self._sampled)]
+            shape = tuple(min(self._sampled_side, length) for length in coarse.shape[:2])
+            sample, sampled = _resized(coarse, shape), _resized(_resized(frame.labels, coarse.shape[:2]), shape)
             logits.append(sample[sampled != VOID])
             truth.append(sampled[sampled != VOID])
         if not sum(map(len, truth)):

@@ -27,7 +27,7 @@ def _probabilities(network: SegmentationNetwork, scale: float) -> Any:
     scaled = network if working_size == network.size else network.clone(working_size)
 
     def at_size(frames: dict[str, tf.Tensor], size: tf.Tensor) -> tf.Tensor:
-        return tf.nn.softmax(tf.image.resize(scaled.coarse_logits(frames), size))
+        return tf.nn.softmax(tf.image.resize(scaled.fine_logits(frames), size))
 
     specs = [frame_specs(network.uses_depth, batch=1), tf.TensorSpec((2,), tf.int32)]
     return tf.function(at_size, specs, autograph=False)

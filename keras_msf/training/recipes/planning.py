@@ -18,7 +18,7 @@ def _agrees(stored: Recipe, key: str, value: Any) -> bool:
         return value in RECIPES and (stored.name.startswith(value) or value.startswith(stored.name))
     if key == "size":
         return stored.size == catalog.round_size(value[0], value[1], size_multiple(stored.backbone))
-    if key in ("init", "weights") and getattr(stored, key):
+    if key in ("init", "weights", "teacher") and getattr(stored, key):
         return Path(getattr(stored, key)).resolve() == Path(value).resolve()
     return getattr(stored, key) == value
 
@@ -80,6 +80,8 @@ def plan_run(records: Records, folder: Path, has_gpu: bool, **arguments: Any) ->
         check_choice("model", given["model"], catalog.trainable_networks())
     if "init" in given:
         given |= _from_source(records, given)
+    if "teacher" in given:
+        records.check_fits(catalog.describe(given["teacher"]))
     model = given.pop("model", None) or _default_network(name, given.get("backbone"), records.has_depth)
     check_choice("model", model, catalog.NETWORKS)
     if catalog.NETWORKS[model].depth == "required" and not records.has_depth:
@@ -89,7 +91,7 @@ def plan_run(records: Records, folder: Path, has_gpu: bool, **arguments: Any) ->
 
 def check_placement(recipe: Recipe, cache: Path | None, is_distributed: bool) -> None:
     """Refuse a cache folder or devices that the recipe cannot use."""
-    if cache and not recipe.views:
+    if cache and not (recipe.views or recipe.teacher):
         raise InputError("This recipe caches no features. Leave out `cache=` or, for a frozen encoder, give `views=`.")
     if is_distributed and recipe.accumulate > 1:
         raise InputError("Keras cannot accumulate gradients on several devices. Raise `batch_size=` instead.")

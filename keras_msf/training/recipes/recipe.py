@@ -30,6 +30,8 @@ class Recipe:
     weights: str = "none"
     init: str | None = None
     """A model to fine-tune."""
+    teacher: str | None = None
+    """A model whose scores are learnt beside the labels."""
     options: dict[str, Any] = field(default_factory=dict)
     """Further arguments of the network."""
     tune_encoder: bool = False
