@@ -9,6 +9,7 @@ from .evaluation.scores import evaluate as evaluate
 from .export.exporter import export_model as export_model
 from .models.fine_tuning import adapt as adapt
 from .models.loading import load_model as load_model
+from .models.merging import merge_classes as merge_classes
 from .models.networks.msfnet import MSFNet as MSFNet
 from .models.networks.msfnet_vit import MSFNetFast as MSFNetFast
 from .models.networks.msfnet_vit import MSFNetLarge as MSFNetLarge

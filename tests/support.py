@@ -112,7 +112,7 @@ def frames_of(records, *splits):
     return {frame.name: frame for split in splits or records.splits for frame in records.frames(split)}
 
 
-def stand_in_segmenter(label, classes=("a", "b", "c"), depth="optional"):
+def stand_in_segmenter(label, classes=("a", "b", "c"), depth="optional", **options):
     """A real Segmenter on a back end that answers `label(rgb, depth)`."""
 
     def run(inputs):
@@ -124,7 +124,7 @@ def stand_in_segmenter(label, classes=("a", "b", "c"), depth="optional"):
     with mock.patch.object(
         segmenter, "open_backend", return_value=SimpleNamespace(info=info, frame_size=None, run=run, trained_on=list)
     ):
-        return segmenter.Segmenter(None)
+        return segmenter.Segmenter(None, **options)
 
 
 def noise(*shape, seed=0):

@@ -20,6 +20,10 @@ RecordsFolder = Annotated[Path, typer.Argument(metavar="RECORDS", help="A folder
 DepthUnit = Annotated[str | None, typer.Option(help=f"The unit of depth: {UNITS_IN_WORDS}.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads. By default, one for each core.")]
 Delegate = Annotated[str | None, typer.Option(metavar="LIBRARY", help="A LiteRT delegate, for a .tflite file.")]
+MinConfidence = Annotated[
+    float, typer.Option(min=0, max=1, help="Pixels whose class has a lower probability become void, 255.")
+]
+Rotate = Annotated[int, typer.Option(help="Clockwise degrees that make the camera's image upright: 90, 180 or 270.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON alone on standard output.")]
 
 _SECONDS_PER_UNIT = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}

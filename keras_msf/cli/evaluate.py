@@ -8,7 +8,7 @@ from typer import Option
 
 from keras_msf.cli.arguments import AnyModel, AsJson, RecordsFolder, Threads, parse_scales
 from keras_msf.cli.loading import load_segmenter
-from keras_msf.cli.tables import print_table
+from keras_msf.cli.tables import print_table, print_thresholds
 from keras_msf.core import logger
 from keras_msf.runtime import backends
 
@@ -34,6 +34,14 @@ def evaluate(
     include_trained: Annotated[
         bool, Option("--include-trained", help="Also score frames that the model trained on, to see how it fits them.")
     ] = False,
+    groups: Annotated[
+        Path | None,
+        Option(metavar="GROUPS.yaml", help="Merge the records' classes into the model's, as msf merge does."),
+    ] = None,
+    thresholds: Annotated[
+        bool,
+        Option("--thresholds", help="Show each class's precision and coverage at several --min-confidence values."),
+    ] = False,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
@@ -42,10 +50,11 @@ def evaluate(
     from keras_msf.evaluation import scores as evaluation
 
     factors, data = parse_scales(scales), Records(records)
-    evaluation.check_inputs(data, split, backends.describe(model), report)
+    evaluation.check_inputs(data, split, backends.describe(model), report, groups)
     if flip or factors != [1]:
         backends.check_averaging(backends.is_keras_model(model), factors)
-    scores = evaluation.evaluate(load_segmenter(model, threads), data, split, flip, factors, report, include_trained)
+    segmenter = load_segmenter(model, threads)
+    scores = evaluation.evaluate(segmenter, data, split, flip, factors, report, include_trained, groups)
     if report:
         logger.info(f"Wrote {report}")
     if as_json:
@@ -53,6 +62,8 @@ def evaluate(
         return
     print_table(scores, "class")
     print_table(scores, "category")
+    if thresholds:
+        print_thresholds(scores["thresholds"])
     means = (f"{name} {scores[key]:.2%}" for key, name in _MEANS.items() if scores.get(key) is not None)
     note = "of them are training frames" if include_trained else "more are left out: it trained on them"
     trained = f" ({scores['trained_frames']} {note})" if scores["trained_frames"] else ""

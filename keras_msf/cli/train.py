@@ -11,6 +11,7 @@ from keras_msf.cli.arguments import RecordsFolder, parse_seconds, parse_size
 from keras_msf.cli.quiet import start_tensorflow
 from keras_msf.cli.tables import print_table
 from keras_msf.core import InputError
+from keras_msf.core.scores import sparse_labels_note
 
 
 def train(
@@ -88,6 +89,8 @@ def train(
     if "class_iou" in best:
         print_table(best)
         print(f"Epoch {best['epoch']}, on {best['frames']:,} unseen val frames: mIoU {best['miou']:.2%}")
+        if note := sparse_labels_note(data.labelled_fraction("val")):
+            print(note)
     elif best:
         print("No val frame is new to this model, so it has no score, and the last epoch is kept.")
     print(f"The best model is {out / runs.MODEL}")

@@ -15,6 +15,7 @@ from keras_msf.core import presets, runs
 from keras_msf.core.classes import Classes
 from keras_msf.core.errors import InputError, check_choice
 from keras_msf.core.frame import Size
+from keras_msf.core.groups import ClassGroups
 from keras_msf.core.model_info import FORMAT_VERSION, DepthUse, ModelInfo, check_format_version
 
 MIN_SIDE = 32
@@ -141,4 +142,6 @@ def describe(model: str | os.PathLike[str]) -> ModelInfo:
     # A wrapped model stores its use of depth. Another network's `depth` may be its number of layers.
     depth = config["depth"] if config.get("depth") in list(DepthUse) else spec.depth
     depth_use = DepthUse(depth) if config.get("use_depth", True) else DepthUse.UNUSED
-    return ModelInfo(spec.name, Classes.from_json(config), Size(*config["size"]), depth_use)
+    return ModelInfo(
+        spec.name, Classes.from_json(config), Size(*config["size"]), depth_use, ClassGroups.from_json(config)
+    )

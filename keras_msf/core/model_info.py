@@ -7,6 +7,7 @@ from typing import Any
 from keras_msf.core.classes import Classes
 from keras_msf.core.errors import InputError
 from keras_msf.core.frame import Size
+from keras_msf.core.groups import ClassGroups
 
 FORMAT_VERSION = 1
 
@@ -33,6 +34,8 @@ class ModelInfo:
     classes: Classes
     working_size: Size
     depth: DepthUse
+    groups: ClassGroups | None = None
+    """What the classes were merged from."""
 
     @property
     def uses_depth(self) -> bool:
@@ -49,10 +52,11 @@ class ModelInfo:
             **self.classes.to_json(),
             "working_size": self.working_size._asdict(),
             "depth": self.depth.value,
+            **(self.groups.to_json() if self.groups else {}),
         }
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "ModelInfo":
         check_format_version(fields, FORMAT_VERSION, "The model")
-        size = Size(**fields["working_size"])
-        return cls(fields["network"], Classes.from_json(fields), size, DepthUse(fields["depth"]))
+        size, groups = Size(**fields["working_size"]), ClassGroups.from_json(fields)
+        return cls(fields["network"], Classes.from_json(fields), size, DepthUse(fields["depth"]), groups)

@@ -8,6 +8,8 @@ import numpy as np
 from keras_msf.core.classes import VOID
 from keras_msf.core.frame import Array
 
+_MIN_DENSE_FRACTION = 0.25
+
 
 class Confusion:
     """Counts by true class (rows) and predicted class (columns). Void pixels are left out."""
@@ -49,3 +51,18 @@ class Confusion:
 def named_scores(names: Iterable[str], scores: Array) -> dict[str, float | None]:
     """Return scores by name, with None for NaN, which JSON lacks."""
     return {name: None if math.isnan(score) else score for name, score in zip(names, scores.tolist(), strict=True)}
+
+
+def confidence_byte(probability: float) -> int:
+    """Return the lowest confidence that stands for at least this probability."""
+    return math.ceil(255 * probability)
+
+
+def sparse_labels_note(labelled_fraction: float) -> str | None:
+    """Say so if a score is on strokes or clicks, which avoid the edges and so flatter a model."""
+    if labelled_fraction >= _MIN_DENSE_FRACTION:
+        return None
+    return (
+        f"Only {labelled_fraction:.1%} of these frames' pixels are labelled, so this is a score on strokes or "
+        "partial labels. Whole masks would give a lower one."
+    )

@@ -14,6 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from keras_msf.core import Array, ModelInfo, Size, resize_nearest, resize_smooth
+from keras_msf.core.outlines import resize_labels
 
 DEFAULT_SIGNATURE, ENCODED_SIGNATURE, INFO_SIGNATURE = "serving_default", "encoded", "info"
 
@@ -45,4 +46,6 @@ def run_frame(backend: Backend, rgb: Array, metres: Array | None) -> dict[str, A
     """Return a back end's outputs for a frame of any size, at that size."""
     size = Size.of(rgb)
     outputs = backend.run(batch_of_one(rgb, metres, backend.frame_size or size, backend.info.uses_depth))
-    return {name: resize_nearest(output[0], size) for name, output in outputs.items()}
+    maps = {name: output[0] for name, output in outputs.items()}
+    labels = resize_labels(maps.pop("labels"), maps.get("confidence"), size)
+    return {"labels": labels} | {name: resize_nearest(plane, size) for name, plane in maps.items()}

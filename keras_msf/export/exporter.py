@@ -108,11 +108,11 @@ def export_model(
     targets = {target.file_name: target for target in TARGETS if not (target.quantized and skips_int8)}
     directory.check_no_stale_files(folder, targets)
     if data:
-        check_records(data, network.info)
+        data = check_records(data, network.info)
     else:
         effect = "int8 is skipped" if skips_int8 else "the files get no mIoU"
         logger.warning(f"There are no records, so {effect} and the checks use rendered rooms. Give `records=`.")
-    frames, checked_on = frames_to_check(data, network.trained_on, camera)
+    frames, checked_on = frames_to_check(data, network.known_frames, camera)
     calibration = list(data.frames("train", CALIBRATION_FRAMES)) if data and needs_calibration else []
 
     storage.remove_staging_folders(folder)

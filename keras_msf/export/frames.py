@@ -14,9 +14,9 @@ from keras_msf.data.rooms import render_room
 CALIBRATION_FRAMES, CHECK_FRAMES, RENDERED_FRAMES = 32, 48, 4
 
 
-def check_records(records: Records, info: ModelInfo) -> None:
+def check_records(records: Records, info: ModelInfo) -> Records:
     records.check_split("val")
-    records.check_fits(info)
+    return records.as_seen_by(info)
 
 
 def records_of_run(model: Path, info: ModelInfo, trained_on: Array) -> Records | None:

@@ -80,7 +80,7 @@ class NetworkBackend:
         self._label = tf.function(lambda frames: label_frames(network, frames), [specs], autograph=False)
 
     def trained_on(self) -> Array:
-        return self.network.trained_on
+        return self.network.known_frames
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
         return {name: output.numpy() for name, output in self._label(inputs).items()}

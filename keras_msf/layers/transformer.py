@@ -5,8 +5,8 @@ a dense layer, so loading folds it into that layer.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import cv2
 import keras
@@ -43,14 +43,6 @@ def _resize_rows(table: Tensor, rows: int, antialias: bool) -> Tensor:
 def _tanh_gelu(x: Tensor) -> Tensor:
     """The approximation's error is too small for 16 bits to show, and it is much quicker on a CPU."""
     return 0.5 * x * (1 + ops.tanh(x * (0.7978846 + 0.0356774 * ops.square(x))))
-
-
-@cache
-def _fused(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    """TensorFlow makes a pass over memory for each operation and its gradient. XLA makes one, but slows matmuls."""
-    import tensorflow as tf
-
-    return tf.function(lambda x: ops.cast(function(ops.cast(x, "float32")), x.dtype), jit_compile=True, autograph=False)
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -142,6 +134,9 @@ class TransformerBlock(Layer):
         (1, 7, 32)
     """
 
+    fuse: ClassVar[Callable[..., Callable[[Tensor], Tensor]] | None] = None
+    """Compiles an element-wise function into one kernel, for training in 16 bits on a back end that would not."""
+
     def __init__(self, heads: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.heads = heads
@@ -168,8 +163,8 @@ class TransformerBlock(Layer):
         norm, gelu = standardise, _tanh_gelu
         if self.compute_dtype == "float32":
             gelu = partial(ops.gelu, approximate=False)
-        elif training and keras.config.backend() == "tensorflow":
-            norm, gelu = _fused(norm), _fused(gelu)
+        elif training and (fuse := TransformerBlock.fuse):
+            norm, gelu = fuse(norm), fuse(gelu)
         x = ops.reshape(tokens, (-1, width))
         normalised, by_head = norm(x), (-1, count, self.heads, width // self.heads)
         attended = _attend(*(ops.reshape(part(normalised), by_head) for part in (self.query, self.key, self.value)))

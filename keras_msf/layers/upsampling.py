@@ -6,6 +6,7 @@ colours is learnt.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import keras
@@ -95,11 +96,11 @@ class GuidedUpsampling(Layer):
     def build(self, input_shape: list[Shape]) -> None:
         channels = input_shape[1][-1]
         start = np.eye(channels) if self.mixing is None else np.array(self.mixing)
-        self.kernel = self.add_weight(
-            (channels, channels), lambda _, dtype: ops.convert_to_tensor(start, dtype), name="kernel"
-        )
-        self.gains = self.add_weight((channels, 1, 1), keras.initializers.Constant(0.4), name="gains")
-        self.log_epsilon = self.add_weight((), keras.initializers.Constant(-1.4), name="log_epsilon")
+        # `upsample` may be called from a mixed-precision layer, whose scope would round the weights.
+        add_weight = partial(self.add_weight, autocast=False)
+        self.kernel = add_weight(start.shape, lambda _, dtype: ops.convert_to_tensor(start, dtype), name="kernel")
+        self.gains = add_weight((channels, 1, 1), keras.initializers.Constant(0.4), name="gains")
+        self.log_epsilon = add_weight((), keras.initializers.Constant(-1.4), name="log_epsilon")
 
     def _regression(self, cells: Tensor, rows: int) -> tuple[Tensor, Tensor]:
         """Return the guide's mean around each cell [B, K, 1, cells], and each neighbour's leverage [B, K, 9, cells]."""

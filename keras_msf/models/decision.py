@@ -22,6 +22,14 @@ class Guide(NamedTuple):
     """The guide image, in the layout of `to_cells`."""
 
 
+def merge_logits(logits: Tensor, members: Sequence[Sequence[int]]) -> Tensor:
+    """Return logits whose probabilities are the sums over each list of ids."""
+    # Classes first, since TFLite gathers whole planes much faster than single values.
+    planes = ops.transpose(logits, (3, 0, 1, 2))
+    merged = (ops.take(planes, list(ids), axis=0) for ids in members)
+    return ops.transpose(ops.stack([ops.logsumexp(group, axis=0) for group in merged]), (1, 2, 3, 0))
+
+
 def _as_bytes(probability: Tensor) -> Tensor:
     return ops.cast(probability * 255 + 0.5, "uint8")
 
@@ -51,7 +59,6 @@ def decide(
     logits: Tensor,
     size: tuple[Any, Any],
     temperature: float = 1.0,
-    groups: Sequence[Sequence[int]] | None = None,
     argmax: Argmax = ops.argmax,
     guide: Guide | None = None,
 ) -> dict[str, Tensor]:
@@ -61,14 +68,11 @@ def decide(
         logits: [B, h, w, classes]. Log probabilities serve as well.
         size: The maps' (height, width).
         temperature: What the logits are divided by.
-        groups: For each merged class, the ids whose probabilities it sums.
         argmax: An exported graph gives TensorFlow's own, since Keras's adds bit operations that TFLite lacks.
         guide: Without one, the logits are resized bilinearly.
     """
     if temperature != 1:
         logits = logits * (1 / temperature)
-    if groups:
-        logits = ops.stack([ops.logsumexp(ops.take(logits, list(ids), axis=-1), axis=-1) for ids in groups], axis=-1)
     if guide:
         return _decide_guided(logits, size, guide, argmax)
     logits = resize(logits, *size, "bilinear")

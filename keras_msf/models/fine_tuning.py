@@ -1,12 +1,14 @@
 """Starting a network for other classes from one that is already trained."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from keras_msf.core import Array, Classes, ClassesLike, InputError, logger, warn_about
+from keras_msf.core.groups import ClassGroups
 from keras_msf.models.network import SegmentationNetwork
 
 
-def _shared_classes(old: Classes, new: Classes) -> dict[int, int]:
+def _shared_classes(old: Iterable[str], new: Iterable[str]) -> dict[int, int]:
     """Map new ids to the old ones of the same name, in any letter case."""
     old_ids = {name.casefold(): old_id for old_id, name in enumerate(old)} | {name: i for i, name in enumerate(old)}
     matches = {new_id: old_ids.get(name, old_ids.get(name.casefold())) for new_id, name in enumerate(new)}
@@ -19,13 +21,33 @@ def _with_class_rows(start: Array, learnt: Array, axis: int, shared: dict[int, i
     return start
 
 
-def _copy_weights(source: SegmentationNetwork, target: SegmentationNetwork, shared: dict[int, int]) -> None:
+def _class_config(source: SegmentationNetwork, classes: Classes) -> dict[str, Any]:
+    """A merged class that is kept keeps its old classes' weights, apart from any that become classes of their own."""
+    config = classes.to_json() | {"merged_from": None}
+    if not (groups := source.info.groups):
+        return config
+    shared, own = _shared_classes(source.classes, classes), _shared_classes(classes, groups.sources)
+    owners: dict[str, int] = {}
+    for new_id, name in enumerate(classes):
+        members = groups.members[shared[new_id]] if new_id in shared else []
+        kept = [groups.sources[i] for i in members if own.get(i, new_id) in (new_id, *shared)]
+        for member in kept or [name]:
+            owners[member] = new_id
+    if len(set(owners.values())) < len(classes) or len(owners) == len(classes) == sum(map(classes.names.count, owners)):
+        return config
+    in_old_order = sorted(owners, key=lambda name: (*groups.sources, *classes).index(name))
+    return config | ClassGroups(tuple(in_old_order), tuple(owners[name] for name in in_old_order)).to_json()
+
+
+def _copy_weights(source: SegmentationNetwork, target: SegmentationNetwork) -> None:
     """Copy each layer that both have. Along a class axis, copy the shared classes alone."""
     learnt, probe = source.learnt_weights(), target.learnt_weights()
-    if source.classes.names != target.classes.names:
+    shared = _shared_classes(source.body_classes, target.body_classes)
+    if source.body_classes != target.body_classes:
         # Class axes are those that grow with the number of classes.
-        other_count = 2 if len(target.classes) > 2 else 3
-        probe = type(target).from_config(target.get_config() | Classes.of(other_count).to_json()).learnt_weights()
+        other_count = 2 if len(target.body_classes) > 2 else 3
+        other = Classes.of(other_count).to_json() | {"merged_from": None}
+        probe = type(target).from_config(target.get_config() | other).learnt_weights()
     for name, variable in target.learnt_weights().items():
         if name in learnt:
             value = learnt[name].numpy()
@@ -60,11 +82,11 @@ def adapt(source: SegmentationNetwork, classes: ClassesLike, **changes: Any) -> 
         raise InputError(f"The source's encoder was tuned at rank {rank}, which cannot change.")
     if not source.can_change_classes and Classes.of(classes).names != source.classes.names:
         raise InputError("A wrapped model's classes are fixed. Build and wrap yours again for the new classes.")
-    target = type(source).from_config(source.get_config() | Classes.of(classes).to_json() | changes)
-    shared = _shared_classes(source.classes, target.classes)
-    _copy_weights(source, target, shared)
+    target = type(source).from_config(source.get_config() | _class_config(source, Classes.of(classes)) | changes)
+    _copy_weights(source, target)
     target.refresh_constants()
-    kept = [target.classes[class_id] for class_id in shared]
+    known = {*_shared_classes(source.classes, target.classes), *_shared_classes(source.body_classes, target.classes)}
+    kept = [target.classes[class_id] for class_id in sorted(known)]
     new_names = [name for name in target.classes if name not in kept]
     classifier = f", and the classifier for {', '.join(kept)}" if kept else " but the classifier"
     logger.info(f"Carried over: every shared layer{classifier}.")

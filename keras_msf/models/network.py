@@ -5,7 +5,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import keras
@@ -14,6 +14,7 @@ from keras import ops
 from keras_msf import layers
 from keras_msf.core import Array, Classes, ClassesLike, DepthUse, Frame, ModelInfo, Size, resize_smooth
 from keras_msf.core.catalog import NETWORKS, check_size, round_size
+from keras_msf.core.groups import ClassGroups
 from keras_msf.core.model_info import FORMAT_VERSION, check_format_version
 from keras_msf.data.pipeline.points import PointGrid
 from keras_msf.imaging import fingerprints
@@ -22,8 +23,8 @@ from keras_msf.layers.resampling import crop
 from keras_msf.models.backbones import make_backbone
 from keras_msf.models.backbones.backbone import BACKBONE_PREFIX
 from keras_msf.models.backbones.pretrained import Weights
-from keras_msf.models.decision import Guide
-from keras_msf.models.fitting.frame_model import FrameModel
+from keras_msf.models.decision import Guide, merge_logits
+from keras_msf.models.fitting.frame_model import FRAME_LISTS, FrameModel
 from keras_msf.models.preprocessing import clean_depth, normalise_depth, normalise_rgb, resize, resize_like
 
 # 200 MB of logits a frame: 1280x720 in 52 classes, or Cityscapes' 2048x1024 in 23.
@@ -98,6 +99,8 @@ class SegmentationNetwork(FrameModel):
     can_change_classes: ClassVar[bool] = True
     size_multiple = 1
     temperature = 1.0
+    source_temperature = 1.0
+    """In a merged network, the temperature at which the old classes' probabilities are summed."""
 
     def __init__(self, classes: ClassesLike, size: tuple[int, int], name: str | None, depth: str = "unused") -> None:
         # Depth stays float32 until it is normalised.
@@ -142,8 +145,18 @@ class SegmentationNetwork(FrameModel):
     def body_logits(self, frames: dict[str, Tensor], training: bool | None) -> list[Tensor]:
         """Return those of any auxiliary heads, then the main ones, at the sizes at which the body gives them."""
         outputs = keras.tree.flatten(self.body(self.normalise(frames), training=training))
-        *auxiliary, logits = (ops.cast(output, "float32") for output in outputs)
+        *auxiliary, logits = map(self.class_logits, outputs)
         return [*auxiliary, self.without_padding(logits)]
+
+    def class_logits(self, output: Tensor) -> Tensor:
+        """Turn an output of the body into float32 logits of `classes`."""
+        logits = ops.cast(output, "float32")
+        return merge_logits(logits / self.source_temperature, self.info.groups.members) if self.info.groups else logits
+
+    @property
+    def body_classes(self) -> tuple[str, ...]:
+        """The classes that the body scores. In a merged network they are the old ones."""
+        return self.info.groups.sources if self.info.groups else self.classes.names
 
     def without_padding(self, logits: Tensor) -> Tensor:
         """Our decoders round odd lengths up."""
@@ -238,25 +251,30 @@ class SegmentationNetwork(FrameModel):
 
     def get_config(self) -> dict[str, Any]:
         """It holds each constructor argument that a subclass keeps as an attribute of the same name."""
+        groups = self.info.groups
         return constructor_arguments(self) | {
             "format_version": FORMAT_VERSION,
             "name": self.name,
             **self.classes.to_json(),
             "size": list(self.size),
             "temperature": self.temperature,
-            "trained_on": fingerprints.to_text(self.trained_on),
+            **{key: fingerprints.to_text(getattr(self, key)) for key in FRAME_LISTS},
+            **(groups.to_json() | {"source_temperature": self.source_temperature} if groups else {}),
         }
 
     @classmethod
     def from_config(cls, config: dict[str, Any], weights: Weights = None) -> Self:
         check_format_version(config, FORMAT_VERSION, "The model")
-        arguments: dict[str, Any] = config | {"classes": Classes.from_json(config)}
-        for key in ("format_version", "colours", "temperature", "trained_on"):
+        classes, groups = Classes.from_json(config), ClassGroups.from_json(config)
+        arguments: dict[str, Any] = config | {"classes": groups.sources if groups else classes}
+        for key in ("format_version", "colours", "temperature", "merged_from", "source_temperature", *FRAME_LISTS):
             arguments.pop(key, None)
         if "weights" in inspect.signature(cls.__init__).parameters:
             # By default nothing is downloaded, since the saved weights follow.
             arguments["weights"] = weights
         network = cls(**arguments)
+        network.info = replace(network.info, classes=classes, groups=groups)
+        network.source_temperature = config.get("source_temperature", 1.0)
         network.temperature = config.get("temperature", 1.0)
-        network.trained_on = fingerprints.from_text(config.get("trained_on", ""))
+        network.add_known_frames(config)
         return network

@@ -3,17 +3,22 @@
 import copy
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import cv2
 import numpy as np
 
-from keras_msf.core import Array, Classes, InputError, Size, check_choice
+from keras_msf.core import VOID, Array, Classes, InputError, Size, check_choice
 from keras_msf.core.depth import DepthConverter, DepthUnit
+from keras_msf.core.scores import confidence_byte
 from keras_msf.core.threads import map_ahead
 from keras_msf.export.contract import run_frame
 from keras_msf.imaging import drawing
 from keras_msf.runtime.backends import check_averaging, open_backend
+from keras_msf.runtime.camera_faults import CameraFaults
+
+_TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,7 @@ class Result:
     """One labelled frame, as `Segmenter` returns it.
 
     Attributes:
-        labels: Each pixel's class id, uint8 [H, W].
+        labels: Each pixel's class id, uint8 [H, W]. It is 255, void, below `min_confidence` and in a faulty frame.
         confidence: The probability of that class, uint8 [H, W], with 255 for certain. It is None from a server
             that was sent JPEG or PNG.
         rgb: A copy of the frame, red first.
@@ -55,6 +60,8 @@ class Result:
 class Segmenter:
     """Labels frames of any size, with any form of a model. A `.tflite` file or a server needs no TensorFlow.
 
+    A frame that is all black or all saturated comes out as void, 255, with a confidence of 0.
+
     Args:
         model: A network, a preset, a run directory, a `.keras` file, an export directory, a SavedModel, a `.tflite`
             file or `grpc://HOST:PORT/NAME`.
@@ -63,6 +70,10 @@ class Segmenter:
         channel_order: "rgb", or "bgr" for OpenCV's frames.
         threads: CPU threads. By default, one for each core.
         delegate: For a `.tflite` file, the path of a LiteRT delegate's library, or what `load_delegate` returns.
+        min_confidence: From 0 to 1. Pixels whose class has a lower probability become void.
+        rotate: The clockwise degrees that make the camera's image upright: 0, 90, 180 or 270. Results are turned
+            back, so that they fit the frame as it was given.
+        live: Whether the frames come from a camera. Five the same in a row then mean that it has frozen, and give void.
 
     Attributes:
         classes: The model's class names and colours.
@@ -83,7 +94,13 @@ class Segmenter:
         channel_order: str = "rgb",
         threads: int | None = None,
         delegate: Any = None,
+        min_confidence: float = 0.0,
+        rotate: int = 0,
+        live: bool = False,
     ) -> None:
+        check_options(min_confidence, rotate)
+        self._min_confidence, self._rotate = confidence_byte(min_confidence), rotate % 360
+        self._faults = CameraFaults(live)
         self._channel_order = channel_order.lower()
         check_choice("channel order", self._channel_order, ("rgb", "bgr"))
         if threads is not None and threads < 1:
@@ -104,7 +121,7 @@ class Segmenter:
         Returns:
             The labels and confidence, at the frame's size.
         """
-        return self.label(*self._checked_copy(rgb, depth))
+        return self._label_safely(*self._checked_frame(rgb, depth))
 
     def stream(self, frames: Iterable[Array | tuple[Array, Array | None]], in_flight: int = 2) -> Iterator[Result]:
         """Label frames in order, sending the next ones while a server works on the first.
@@ -119,12 +136,14 @@ class Segmenter:
         if in_flight < 1:
             raise InputError(f"in_flight must be at least 1; got {in_flight}.")
         copies = (
-            self._checked_copy(*frame) if isinstance(frame, tuple) else self._checked_copy(frame) for frame in frames
+            self._checked_frame(*frame) if isinstance(frame, tuple) else self._checked_frame(frame) for frame in frames
         )
-        return map_ahead(lambda frame: self.label(*frame), copies, in_flight, ahead=in_flight - 1, low_latency=True)
+        return map_ahead(
+            lambda frame: self._label_safely(*frame), copies, in_flight, ahead=in_flight - 1, low_latency=True
+        )
 
     def label(self, rgb: Array, metres: Array | None) -> Result:
-        """Label a frame as `Records.frames` gives it, without checks or conversion.
+        """Label a frame as `Records.frames` gives it, without checks or conversion. No pixel becomes void.
 
         Args:
             rgb: uint8 [H, W, 3], red first.
@@ -133,8 +152,23 @@ class Segmenter:
         Returns:
             The labels and confidence, at the frame's size.
         """
-        maps = run_frame(self.backend, rgb, metres)
+        upright = _rotated(rgb, self._rotate), None if metres is None else _rotated(metres, self._rotate)
+        maps = {name: _rotated(plane, -self._rotate) for name, plane in run_frame(self.backend, *upright).items()}
         return Result(maps["labels"], maps.get("confidence"), rgb, self.classes)
+
+    def _label_safely(self, rgb: Array, metres: Array | None, is_faulty: bool) -> Result:
+        if is_faulty:
+            return Result(np.full(rgb.shape[:2], VOID, np.uint8), np.zeros(rgb.shape[:2], np.uint8), rgb, self.classes)
+        result = self.label(rgb, metres)
+        if not self._min_confidence:
+            return result
+        if result.confidence is None:
+            raise InputError("A server that is sent JPEG or PNG gives no confidence, which `min_confidence=` needs.")
+        return replace(result, labels=result.labels | (result.confidence < self._min_confidence) * np.uint8(VOID))
+
+    def _checked_frame(self, rgb: Array, depth: Array | None = None) -> tuple[Array, Array | None, bool]:
+        rgb, metres = self._checked_copy(rgb, depth)
+        return rgb, metres, self._faults.is_faulty(rgb)
 
     def averaged(self, flip: bool, scales: Sequence[float]) -> "Segmenter":
         """Add test-time augmentation to a Keras model.
@@ -191,6 +225,17 @@ class Segmenter:
         if self.info.needs_depth and not metres.any():
             raise InputError(f"The depth is all holes, and this {self.info.network} model was not trained for that.")
         return rgb, metres
+
+
+def check_options(min_confidence: float, rotate: int) -> None:
+    if not 0 <= min_confidence <= 1:
+        raise InputError(f"`min_confidence=` is a probability, from 0 to 1; got {min_confidence}.")
+    if rotate % 90:
+        raise InputError(f"`rotate=` must be 0, 90, 180 or 270 degrees; got {rotate}.")
+
+
+def _rotated(image: Array, degrees: int) -> Array:
+    return cv2.rotate(image, _TURNS[degrees % 360]) if degrees else image
 
 
 def aligned_depth(depth: Array, size: Size) -> Array:

@@ -1,8 +1,13 @@
 """Choosing mixed precision for the hardware."""
 
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import keras
+
+from keras_msf.layers import TransformerBlock
+from keras_msf.layers.base import Tensor
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _CPU_BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16"}
@@ -37,6 +42,20 @@ def policy_for(capability: float | None, cpu_flags: set[str]) -> str:
     return "mixed_float16" if capability >= 7 else "float32"
 
 
+@cache
+def _fused(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """TensorFlow passes over memory once for each operation and gradient. XLA fuses them, but its matmuls are slow."""
+    import tensorflow as tf
+
+    return tf.function(lambda x: tf.cast(function(tf.cast(x, "float32")), x.dtype), jit_compile=True, autograph=False)
+
+
+def set_policy(policy: str) -> None:
+    keras.config.set_dtype_policy(policy)
+    if keras.config.backend() == "tensorflow":
+        TransformerBlock.fuse = _fused
+
+
 def use_mixed_precision() -> str:
     """Set Keras's global precision policy to the fastest for this machine. Call it before building a network.
 
@@ -49,5 +68,5 @@ def use_mixed_precision() -> str:
     """
     cpu_flags = set(_CPU_INFO.read_text().split()) if _CPU_INFO.exists() else set()
     policy = policy_for(gpu_capability(), cpu_flags)
-    keras.config.set_dtype_policy(policy)
+    set_policy(policy)
     return policy

@@ -18,7 +18,7 @@ from keras_msf.imaging import fingerprints
 from keras_msf.models import SegmentationNetwork, float32_policy, load_model
 from keras_msf.training import feature_cache
 from keras_msf.training.feature_cache import CacheTooLargeError, FeatureCache, cache_features
-from keras_msf.training.precision import use_mixed_precision
+from keras_msf.training.precision import set_policy, use_mixed_precision
 from keras_msf.training.recipes.assembly import compiled_model
 from keras_msf.training.recipes.planning import stored_recipe
 from keras_msf.training.recipes.recipe import Recipe
@@ -68,7 +68,7 @@ def _set_precision(recipe: Recipe, earlier: dict[str, Any] | None) -> str:
     if policy == "mixed_float16" and earlier and earlier.get("starts", [earlier])[0].get("precision") != policy:
         # It needs loss scaling, which the checkpoint's optimiser lacks.
         policy = "float32"
-    keras.config.set_dtype_policy(policy)
+    set_policy(policy)
     return policy
 
 
@@ -101,8 +101,12 @@ def _teacher_scores(recipe: Recipe, model: SegmentationNetwork, records: Records
         return None
     with float32_policy():
         teacher = load_model(recipe.teacher, compile=False)
-    # What the teacher has learnt from a frame may reach its student, so that frame cannot score the student.
-    model.trained_on = fingerprints.union(model.trained_on, teacher.trained_on)
+    model.teacher_trained_on = fingerprints.union(model.teacher_trained_on, teacher.known_frames)
+    if not recipe.train_on_val and len(records.unseen("val", teacher.known_frames)) < records.splits["val"]:
+        logger.warning(
+            "The teacher trained on val frames. They still choose the epoch and calibrate the confidence, but their "
+            "score may be a little high, and msf evaluate will leave them out."
+        )
     return cache_teacher(teacher, records, folder)
 
 

@@ -14,7 +14,7 @@ FRAMES = random_frames(1, 42, 56)
 
 @pytest.fixture
 def tuned(tiny_encoder):
-    model = msf.MSFNetFast(3, (56, 42), backbone="tiny-vit", lora_rank=4, freeze_encoder=False)
+    model = msf.MSFNetFast(3, (56, 42), backbone="tiny-vit", lora_rank=4, freeze_encoder=False, depth_tokens=True)
     perturb(model.body)
     for seed, weight in enumerate(model.encoder.trainable_weights):
         weight.assign(0.2 * noise(*weight.shape, seed=seed))
@@ -37,15 +37,18 @@ def test_on_a_typical_kernel_the_update_is_kerass_own():
 def test_saving_keeps_the_factors_so_that_training_can_resume(tuned, tmp_path):
     tuned.save(tmp_path / "tuned.keras")
     loaded = msf.load_model(tmp_path / "tuned.keras")
-    assert [weight.name for weight in loaded.encoder.trainable_weights] == ["lora_kernel_a", "lora_kernel_b"] * 24
+    assert [weight.name for weight in loaded.encoder.trainable_weights if "lora" in weight.name] == [
+        "lora_kernel_a",
+        "lora_kernel_b",
+    ] * 24
     for found, wanted in zip(loaded.get_weights(), tuned.get_weights(), strict=True):
         np.testing.assert_array_equal(found, wanted)
 
 
 def test_folding_merges_the_updates(tuned):
-    plain, folded = msf.MSFNetFast(3, (56, 42), backbone="tiny-vit"), tuned.folded()
+    plain, folded = msf.MSFNetFast(3, (56, 42), backbone="tiny-vit", depth_tokens=True), tuned.folded()
     assert folded.count_params() == plain.count_params() < tuned.count_params()
-    assert np.abs(folded.encode(FRAMES["rgb"]) - plain.encode(FRAMES["rgb"])).max() > 0.05
+    assert np.abs(folded.encode(FRAMES) - plain.encode(FRAMES)).max() > 0.05
     assert_alike(folded, tuned, 1e-4)
 
 
@@ -60,10 +63,16 @@ def test_a_preset_holds_the_updates_and_fine_tunes_with_them_frozen(tuned, tmp_p
         msf.adapt(adapted, 3, lora_rank=0)
 
 
+def test_depth_reaches_the_tokens_and_its_absence_adds_nothing(tuned):
+    colour_alone = msf.adapt(tuned, 3, use_depth=False).encode(FRAMES)
+    np.testing.assert_allclose(tuned.encode({"rgb": FRAMES["rgb"]}), colour_alone, atol=1e-5)
+    assert np.abs(tuned.encode(FRAMES) - colour_alone).max() > 0.01
+
+
 def test_tuning_starts_from_what_a_frozen_model_computes(tiny_encoder):
     frozen = msf.MSFNetFast(3, (56, 42), backbone="tiny-vit")
     perturb(frozen.body)
-    assert_alike(msf.adapt(frozen, 3, lora_rank=4, freeze_encoder=False), frozen, 1e-5)
+    assert_alike(msf.adapt(frozen, 3, lora_rank=4, freeze_encoder=False, depth_tokens=True), frozen, 1e-5)
 
 
 @pytest.mark.parametrize(

@@ -82,7 +82,9 @@ def test_stored_weights_keep_their_layout(network, saved, monkeypatch, tmp_path)
         width = {"msfnet-fast": 64, "msfnet-large": 128}[network.network_name]
         config = catalog.BACKBONES["dinov2-small"].config | {"width": width, "heads": 1}
         monkeypatch.setitem(catalog.BACKBONES, "narrow", replace(tiny.TINY_VIT, config=config))
-        small(network.network_name, backbone="narrow").save(saved := tmp_path / "narrow.keras")
+        small(network.network_name, backbone="narrow", fusion="wavelet", upsampling="bilinear").save(
+            saved := tmp_path / "narrow.keras"
+        )
     entries = []
     with zipfile.ZipFile(saved) as archive, h5py.File(archive.open("model.weights.h5")) as weights:
         weights.visititems(lambda path, item: entries.append((path, item.shape)) if hasattr(item, "shape") else None)

@@ -99,9 +99,12 @@ def test_a_teachers_logits_add_their_divergence_to_the_loss():
     model, teacher = compiled(), np.broadcast_to(noise(8, 1, 1, 2), (8, 9, 12, 2))
     alone, taught = (model.evaluate(RGB, y, verbose=0) for y in (MASKS, {"labels": MASKS, "teacher_logits": teacher}))
     p, q = (
-        np.exp(logits) / np.exp(logits).sum(-1, keepdims=True) for logits in (teacher[:, :1, :1], model(RGB).numpy())
+        np.exp(logits / 2) / np.exp(logits / 2).sum(-1, keepdims=True)
+        for logits in (teacher[:, :1, :1], model(RGB).numpy())
     )
-    assert taught == pytest.approx([alone[0] + (p * np.log(p / q)).sum(-1).mean(), alone[1]], rel=1e-4)
+    assert taught == pytest.approx([alone[0] + 2**2 * (p * np.log(p / q)).sum(-1).mean(), alone[1]], rel=1e-4)
+    silent = {"labels": MASKS, "teacher_logits": 0 * teacher}
+    assert model.evaluate(RGB, silent, verbose=0) == pytest.approx(alone, abs=1e-5)
 
 
 @pytest.mark.parametrize("loss", ["sparse_categorical_crossentropy", keras.losses.SparseCategoricalCrossentropy()])

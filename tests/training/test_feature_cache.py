@@ -27,9 +27,9 @@ def encoded(monkeypatch):
     """Replace the encoder, whose conversion is slow, and list the frames that it is given."""
     frames = []
 
-    def encode(model, rgb):
-        frames.append(rgb)
-        return np.resize(rgb / 255, model.encoder.output.shape[1:]).astype("float32")
+    def encode(model, inputs):
+        frames.append(inputs["rgb"])
+        return np.resize(inputs["rgb"] / 255, model.encoder.output.shape[1:]).astype("float32")
 
     monkeypatch.setattr(feature_cache, "make_encoder", lambda model, exact: partial(encode, model))
     return frames
@@ -38,10 +38,13 @@ def encoded(monkeypatch):
 def test_cached_frames_give_the_logits_of_real_ones(model, small_records, tmp_path):
     perturb(model.body)
     cached, labels = next(iter(msf.cache_features(model, small_records, tmp_path / "cache", views=1).dataset("val")))
-    real, real_labels = next(small_records.dataset("val", size=SIZE).as_numpy_iterator())
-    wanted = model.coarse_logits(real).numpy()
+    frame, points = next(small_records.frames("val")), cached["points"].numpy()
+    wanted = model({name: plane[None] for name, plane in frame.inputs.items()} | {"points": points}).numpy()
     assert np.abs(model(cached) - wanted).mean() < 0.03 * np.abs(wanted).mean()
-    np.testing.assert_array_equal(labels[0], resize_nearest(real_labels[0], model.logits_size))
+    x, y = model.point_grid.positions(points[0])
+    np.testing.assert_array_equal(
+        labels[0], resize_nearest(frame.labels, model.fine_size)[(48 * y).astype(int), (64 * x).astype(int)]
+    )
 
 
 def test_epochs_go_through_each_frames_plain_and_mirrored_view(model, small_records, encoded, tmp_path):
@@ -49,8 +52,8 @@ def test_epochs_go_through_each_frames_plain_and_mirrored_view(model, small_reco
     cache = msf.cache_features(model, small_records, tmp_path / "cache", views=2, augmentation=mirror_only)
     dataset = cache.dataset("train", 4, seed=0)
     seen = [plane.tobytes() for _ in range(2) for inputs, _ in dataset for plane in inputs["depth"].numpy()]
-    plain = [frame.resized(model.size).depth for frame in small_records.frames("train")]
-    wanted = [resize_nearest(depth[:, ::way].copy(), model.logits_size).tobytes() for depth in plain for way in (1, -1)]
+    views = [frame.depth[:, ::way].copy() for frame in small_records.frames("train") for way in (1, -1)]
+    wanted = [np.float32(np.float16(resize_nearest(depth, model.fine_size))).tobytes() for depth in views]
     assert sorted(seen) == sorted(wanted)
 
 
@@ -75,6 +78,19 @@ def test_the_cache_is_bounded_reused_and_never_stale(model, small_records, encod
     with pytest.raises(msf.InputError, match="The features need"):
         call(max_gigabytes=1e-6)
     assert call(views=1, seed=1) == (1, 0)
+
+
+def test_a_grown_dataset_encodes_only_its_new_frames(model, rooms, small_records, encoded, tmp_path):
+    msf.cache_features(model, small_records, tmp_path / "cache", views=3)
+    for path in msf.render_rooms(tmp_path / "more", 14, (48, 36)).glob("*/room001[23].*"):
+        path.rename(rooms / path.parent.name / path.name)
+    grown = msf.prepare(rooms, small_records.folder, "mm")
+    encoded.clear()
+    msf.cache_features(model, grown, tmp_path / "cache", views=3)
+    assert len(encoded) == 2 * 3
+    msf.cache_features(model, grown, tmp_path / "fresh", views=3)
+    files = [{path.name: path.read_bytes() for path in (tmp_path / name).glob("*")} for name in ("cache", "fresh")]
+    assert files[0] == files[1]
 
 
 def test_what_cannot_be_cached_is_refused(model, small_records, tmp_path):

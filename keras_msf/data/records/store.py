@@ -1,6 +1,7 @@
 """Reading prepared records, for `model.fit` or as NumPy frames."""
 
 import copy
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from keras_msf.core import Array, Frame, InputError, ModelInfo, Size, check_choice, logger, refuse_all
+from keras_msf.core import Array, Classes, Frame, InputError, ModelInfo, Size, check_choice, logger, refuse_all
+from keras_msf.core.groups import ClassGroups
 from keras_msf.core.threads import map_on_cores
 from keras_msf.data.pipeline.augmentation import Augmentation, Window, shrink_frame
 from keras_msf.data.records import holds
@@ -45,6 +47,7 @@ class Records:
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
+        self._groups: ClassGroups | None = None
         self._fingerprints: dict[tuple[str, ...], Array] = {}
         self._open(Manifest.read(self.folder))
 
@@ -91,7 +94,9 @@ class Records:
             A copy of these records with the larger train split. The folder is not changed.
         """
         self.check_can_train()
-        parts = [summary for split, summary in self._stored_manifest.splits.items() if split != "test"]
+        parts = [
+            summary for split, summary in self._stored_manifest.splits.items() if split not in ("test", "unlabelled")
+        ]
         pixels = {name: sum(part.class_pixels[name] for part in parts) for name in self.classes}
         shards = {name: size for part in parts for name, size in part.shards.items()}
         both = SplitSummary(sum(part.frames for part in parts), pixels, shards)
@@ -196,7 +201,28 @@ class Records:
         reader = self._reader(split)
         wanted = range(len(reader)) if indices is None else indices
         count = min(most or len(wanted), len(wanted))
-        return (reader[wanted[number * len(wanted) // count]] for number in range(count))
+        frames = (reader[wanted[number * len(wanted) // count]] for number in range(count))
+        groups = self._groups
+        return (replace(frame, labels=groups.relabel(frame.labels)) for frame in frames) if groups else frames
+
+    def grouped(self, groups: ClassGroups, classes: Classes) -> "Records":
+        """Return a copy whose `frames` have merged classes, for scoring. It is not for training."""
+        merged = copy.copy(self)
+        merged._groups, merged.classes = groups, classes
+        return merged
+
+    def as_seen_by(self, info: ModelInfo) -> "Records":
+        """Return records that can score a model: these, or a grouped copy if it was merged from their classes."""
+        records = self
+        if info.groups and self.classes.names == info.groups.sources != info.classes.names:
+            records = self.grouped(info.groups, info.classes)
+        records.check_fits(info)
+        return records
+
+    def labelled_fraction(self, split: str) -> float:
+        """Return about how much of a split's pixels are not void."""
+        summary = self.manifest.splits[split]
+        return sum(summary.class_pixels.values()) / (summary.frames * math.prod(self.frame_size))
 
     def fingerprints(self, split: str, mirrored: bool = False) -> Array:
         """Return each frame's fingerprint, or that of its mirror image."""

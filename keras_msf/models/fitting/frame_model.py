@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from keras_msf.core import InputError, ModelInfo
+from keras_msf.core import Array, InputError, ModelInfo
 from keras_msf.core.catalog import read_config
 from keras_msf.imaging import fingerprints
 from keras_msf.layers import ConvBlock
@@ -19,6 +19,7 @@ from keras_msf.models.fitting.hooks import FitHooks
 from keras_msf.models.preprocessing import resize_like
 from keras_msf.objectives.losses import SegmentationLoss
 
+FRAME_LISTS = ("trained_on", "teacher_trained_on")
 _DISTILLATION = keras.distillation.LogitsDistillation(temperature=2.0)
 
 
@@ -43,7 +44,13 @@ class FrameModel(DistributedModel):
         super().__init__(**options)
         self.trained_on = fingerprints.stack([])
         """The fingerprints of the frames that it has trained on."""
+        self.teacher_trained_on = fingerprints.stack([])
         self._takes_bare_colour = False
+
+    @property
+    def known_frames(self) -> Array:
+        """The frames that cannot score it once it is deployed. What a teacher learnt may have reached it too."""
+        return fingerprints.union(self.trained_on, self.teacher_trained_on)
 
     def find_layers(self, kind: Any) -> list[Any]:
         return find_layers(self.body, kind)
@@ -169,8 +176,11 @@ class FrameModel(DistributedModel):
         if str(filepath).endswith(".keras"):
             _, config = read_config(filepath)
             self.temperature = config.get("temperature", 1.0)
-            stored = fingerprints.from_text(config.get("trained_on", ""))
-            self.trained_on = fingerprints.union(self.trained_on, stored)
+            self.add_known_frames(config)
+
+    def add_known_frames(self, config: dict[str, Any]) -> None:
+        for key in FRAME_LISTS:
+            setattr(self, key, fingerprints.union(getattr(self, key), fingerprints.from_text(config.get(key, ""))))
 
     def export(
         self,

@@ -248,7 +248,7 @@ class ViTNetwork(SegmentationNetwork):
             inputs.append(resize(depth, *self.logits_size[::-1], "nearest"))
         if guide:
             inputs.append(cell_means(guide.cells, self.logits_size.height))
-        return ops.cast(self.body(inputs, training=training), "float32"), guide
+        return self.class_logits(self.body(inputs, training=training)), guide
 
     def coarse_logits(self, frames: dict[str, Tensor], training: bool | None = False) -> Tensor:
         return self.guided_logits(frames, training)[0]

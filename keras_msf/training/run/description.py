@@ -15,13 +15,14 @@ from keras_msf.core.runs import FORMAT_VERSION
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.data.records import holds
 from keras_msf.data.records.store import Records
+from keras_msf.models.fitting.frame_model import FRAME_LISTS
 from keras_msf.training.precision import gpu_capability
 from keras_msf.training.schedule import BudgetSchedule
 
 
 def _settings_of(part: Any) -> dict[str, Any]:
     config = part.get_config() if hasattr(part, "get_config") else {}
-    kept = {key: value for key, value in config.items() if key not in ("name", "trained_on", "temperature", "model")}
+    kept = {key: value for key, value in config.items() if key not in ("name", "temperature", "model", *FRAME_LISTS)}
     return {"class": getattr(part, "__name__", type(part).__name__), **kept}
 
 

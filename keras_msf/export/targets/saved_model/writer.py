@@ -29,7 +29,7 @@ def _checked_depth(frames: dict[str, tf.Tensor]) -> tf.Tensor:
 
 def write_saved_model(network: SegmentationNetwork, path: Path) -> None:
     uses_depth = network.uses_depth
-    description = {"info": json.dumps(network.info.to_json()), "trained_on": fingerprints.to_text(network.trained_on)}
+    description = {"info": json.dumps(network.info.to_json()), "trained_on": fingerprints.to_text(network.known_frames)}
 
     # One traced function, so that both signatures share one copy of the network's graph.
     @tf.function(input_signature=[frame_specs(uses_depth)], autograph=False)

@@ -50,7 +50,7 @@ class TFLiteWriter:
         return tf.lite.TFLiteConverter.from_saved_model(str(self._scratch), signature_keys=[DEFAULT_SIGNATURE])
 
     def _write(self, flatbuffer: bytes, path: Path) -> None:
-        write_tflite(path, flatbuffer, self._network.info, self._network.trained_on)
+        write_tflite(path, flatbuffer, self._network.info, self._network.known_frames)
 
     def write_float(self, path: Path) -> None:
         self._write(self._float_model, path)
