@@ -17,4 +17,4 @@ protos:
 # Needs uv.
 lock:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -o requirements.lock
-	uv pip compile serving/robot-requirements.in --constraint requirements.lock --universal --python-version 3.11 --no-header --no-annotate -o serving/robot-requirements.txt
+	uv pip compile serving/ros2/requirements.in --universal --python-version 3.10 --fork-strategy fewest --no-emit-package numpy --no-header --no-annotate -o serving/ros2/requirements.txt

@@ -52,7 +52,9 @@ def main() -> None:
         sys.exit(2)
     except ModuleNotFoundError as error:
         remedy = "A robot's installation runs .tflite files and servers only. For the rest, install with: pip install ."
-        if error.name == "jax":
+        if sys.version_info < (3, 11):  # noqa: UP036
+            remedy += " (on Python 3.11 or newer)"
+        elif error.name == "jax":
             remedy = "Install it with: pip install jax"
         print(f"msf: This needs {error.name}, which is not installed. {remedy}", file=sys.stderr)
         sys.exit(2)

@@ -12,7 +12,8 @@ def silence_opencv() -> None:
     """Our own messages say when a video or camera fails."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     if "OPENCV_LOG_LEVEL" not in os.environ:
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+        # 0 is silent. A ROS system's older OpenCV has the function at its top level.
+        getattr(cv2.utils, "logging", cv2).setLogLevel(0)
 
 
 def start_tensorflow() -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import tomllib
+import sys
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -17,6 +17,11 @@ from keras_msf.core.errors import InputError, check_choice
 from keras_msf.core.frame import Size
 from keras_msf.core.groups import ClassGroups
 from keras_msf.core.model_info import FORMAT_VERSION, DepthUse, ModelInfo, check_format_version
+
+if sys.version_info >= (3, 11):  # noqa: UP036
+    import tomllib
+else:
+    import tomli as tomllib
 
 MIN_SIDE = 32
 # Attention's memory grows with the square of this.

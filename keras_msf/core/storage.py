@@ -84,7 +84,7 @@ def write_bytes(path: Path, content: bytes) -> None:
         temporary.write_bytes(content)
 
 
-def write_rows(path: Path, rows: Iterable[Array], dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
+def write_rows(path: Path, rows: Iterable[Array], dtype: "np.dtype[Any]", shape: tuple[int, ...]) -> None:
     """Write a `.npy` file a row at a time. Plain writes report a full disk, where a memory map would crash."""
     header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
     with writing(path.parent), replacing(path) as temporary, temporary.open("wb") as file:
