@@ -1,12 +1,12 @@
 """The robot's manual: its installation in a real environment, and its examples."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import subprocess
 import sys
-import venv
 from unittest import mock
 
 import numpy as np
@@ -15,10 +15,13 @@ from PIL import Image
 
 import keras_msf as msf
 from keras_msf.core.depth import to_millimetres
-from tests.support import ROOT, imported, save, shared, unavailable
+from tests.support import ROOT, cli, imported, save, shared, unavailable
 
 MANUAL = (ROOT / "docs/robots.md").read_text()
 LITERT_ALONE, CAMERA_LOOP = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+BAG = "data/samples/rosbag/single_depth_color_640x480.bag"
+# What ROS 2 Humble has, from Ubuntu 22.04.
+HUMBLE = {"numpy==1.21.5", "opencv-python-headless==4.5.4.60"}
 # TfLiteDelegate starts with a data pointer and Prepare. This one logs the call, and takes no operator.
 IDLE_DELEGATE = """
 #include <stdio.h>
@@ -37,8 +40,9 @@ def succeed(*command, **options):
 
 @pytest.fixture(scope="module")
 def robot(tmp_path_factory):
-    """The programs of a new environment, made by the manual's command from a copy of the checkout."""
+    """The programs of an environment like Humble's, after the manual's command in a copy of the checkout."""
     folder = tmp_path_factory.mktemp("robot")
+    python = os.environ.get("MSF_ROBOT_PYTHON") or unavailable("MSF_ROBOT_PYTHON, the path of a Python 3.10")
     if subprocess.run(
         [sys.executable, "-m", "pip", "index", "versions", "--retries=0", "tqdm"], check=False
     ).returncode:
@@ -47,10 +51,28 @@ def robot(tmp_path_factory):
         shutil.copytree(ROOT / name, folder / "checkout" / name)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, folder / "checkout")
-    venv.create(folder / "environment", with_pip=True)
+    succeed(python, "-m", "venv", folder / "environment")
+    succeed(folder / "environment/bin/pip", "install", "--no-compile", *HUMBLE)
     program, *arguments = shlex.split(re.search(r"```sh\n(.*)", MANUAL)[1])
     succeed(folder / "environment/bin" / program, *arguments, cwd=folder / "checkout")
     return folder / "environment/bin"
+
+
+@pytest.mark.slow
+def test_the_systems_numpy_and_opencv_are_left_alone(robot):
+    assert succeed(robot / "python", "--version").stdout.startswith("Python 3.10.")
+    assert set(succeed(robot / "pip", "freeze").stdout.split()) >= HUMBLE
+    # pip cannot see Ubuntu's own OpenCV, so the file for ROS must not ask for one.
+    assert not re.search("numpy|opencv", (ROOT / "serving/ros2/requirements.txt").read_text())
+
+
+@pytest.mark.slow
+def test_a_bag_gives_the_same_labels_as_with_the_newest_numpy_and_opencv(robot, tiny, tmp_path):
+    command = ("predict", tiny / "export/model_int8.tflite", shared(BAG), "--out")
+    succeed(robot / "msf", *command, "old", cwd=tmp_path)
+    cli(*command, tmp_path / "new")
+    (old,), (new,) = ((tmp_path / name / "labels").iterdir() for name in ("old", "new"))
+    assert np.mean(np.equal(Image.open(old), Image.open(new))) > 0.999
 
 
 @pytest.mark.slow
@@ -65,6 +87,8 @@ def test_predict_and_bench_work_without_tensorflow_or_keras(robot, tiny, server,
         assert json.loads(succeed(robot / "msf", "bench", model, "--runs", 1, "--json", cwd=tmp_path).stdout)["fps"] > 0
     done = subprocess.run([robot / "msf", "bench", tiny / "run"], capture_output=True, text=True, check=False)
     assert (done.returncode, "needs tensorflow, which is not installed" in done.stderr) == (2, True)
+    command = [robot / "msf", "train", tiny / "records", "--out", tmp_path / "run"]
+    assert "Python 3.11 or newer" in subprocess.run(command, capture_output=True, text=True, check=False).stderr
 
 
 @pytest.mark.slow
@@ -86,7 +110,7 @@ def test_every_requirement_has_a_wheel_for_arm(robot, tmp_path):
         succeed(robot / "pip", "install", *options, "-r", ROOT / "serving/robot-requirements.txt").stdout
     )
     wheels = {entry["metadata"]["name"].replace("_", "-"): entry["download_info"]["url"] for entry in report["install"]}
-    assert "aarch64" in wheels["ai-edge-litert"]
+    assert all("aarch64" in wheels[name] for name in ("ai-edge-litert", "numpy", "opencv-python-headless"))
     assert all(url.endswith(("aarch64.whl", "any.whl")) for url in wheels.values())
 
 
@@ -112,7 +136,7 @@ def test_litert_alone(tiny, room, monkeypatch):
 def test_the_camera_loop_on_a_realsense_recording(tiny, monkeypatch):
     rs = imported("pyrealsense2")
     config = rs.config()
-    config.enable_device_from_file(str(shared("data/samples/rosbag/single_depth_color_640x480.bag")), False)
+    config.enable_device_from_file(str(shared(BAG)), False)
     monkeypatch.chdir(tiny / "export")
     with mock.patch.object(rs, "config", return_value=config):
         exec(CAMERA_LOOP, scope := {})
