@@ -32,7 +32,7 @@ def test_points_lie_on_the_surfaces(scene):
 
 def test_nearest_distances_are_the_scenes(scene):
     result, depth = scene
-    nearest = msf.point_cloud(result, to_millimetres(depth), LENS, "mm").nearest()
+    nearest = msf.point_cloud(result, to_millimetres(depth), LENS, "mm").nearest(least_points=1)
     lowest_ray = 119.5 / 256
     expected = {
         "ball": np.linalg.norm(BALL) - RADIUS,
@@ -43,12 +43,32 @@ def test_nearest_distances_are_the_scenes(scene):
     assert (list(nearest), nearest) == (list(expected), pytest.approx(expected, abs=0.004))
 
 
-def test_holes_give_no_points_and_specks_can_be_ignored(scene):
+def test_holes_give_no_points_and_specks_are_ignored(scene):
     result, depth = scene[0], scene[1].copy()
     depth[result.labels == 5], depth[0, :3] = np.nan, 0.5
     cloud = msf.point_cloud(result, depth, LENS)
-    assert ("ball" in cloud.nearest(), cloud.nearest()["wall"] < 0.7) == (False, True)
+    assert ("ball" in cloud.nearest(), cloud.nearest(least_points=3)["wall"] < 0.7) == (False, True)
+    assert cloud.nearest()["wall"] == pytest.approx(5, abs=0.001)
     assert cloud.nearest(least_points=4)["wall"] == pytest.approx(5, abs=0.001)
+
+
+@pytest.mark.parametrize(("width", "height", "speck"), [(32, 24, 1), (640, 480, 4), (1920, 1080, 11)])
+def test_a_speck_is_ignored_and_a_thin_cable_is_not(width, height, speck):
+    """The larger specks are one wrong pixel of a 176x128 output, upsampled to the frame."""
+    labels, depth = np.zeros((height, width), np.uint8), np.full((height, width), 4, np.float32)
+    labels[:speck, :speck], depth[-1, -1] = 1, 0.3
+    labels[height // 2, width // 3 : width // 2], depth[height // 2, width // 3 : width // 2] = 2, 1
+    result = Result(labels, None, np.zeros((height, width, 3), np.uint8), msf.Classes.of(["wall", "person", "cable"]))
+    nearest = msf.point_cloud(result, depth, (width, width, width / 2, height / 2)).nearest()
+    assert nearest == pytest.approx({"cable": 1, "wall": 4}, abs=0.02)
+
+
+@pytest.mark.parametrize("wall", ["wall", "void"])
+def test_void_points_are_still_an_obstacle(scene, wall):
+    labels = np.where(scene[0].labels == 5, 255, scene[0].labels).astype(np.uint8)
+    result = Result(labels, None, scene[0].rgb, msf.Classes.of([wall, *"bcdef"]))
+    nearest = msf.point_cloud(result, scene[1], LENS).nearest()
+    assert next(iter(nearest.items())) == ("void", pytest.approx(np.linalg.norm(BALL) - RADIUS, abs=0.004))
 
 
 def test_the_ply_file(scene, tmp_path):
