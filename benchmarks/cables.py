@@ -34,7 +34,9 @@ def cable_on(floor: Array, random: np.random.Generator) -> Array:
     knots = places[random.choice(len(places), 4)]
     curve = CubicSpline(range(4), knots[np.argsort(knots[:, 0])])(np.linspace(0, 3, 200))
     # Drawn four times as large, since OpenCV's thick lines come out wider than asked.
-    large = cv2.polylines(np.zeros(4 * np.array(floor.shape), np.uint8), [np.int32(4 * curve)], False, 255, 4 * WIDTH - 1)
+    large = cv2.polylines(
+        np.zeros(4 * np.array(floor.shape), np.uint8), [np.int32(4 * curve)], False, 255, 4 * WIDTH - 1
+    )
     return cv2.resize(large, floor.shape[::-1], interpolation=cv2.INTER_AREA) / 255 * floor
 
 
@@ -60,7 +62,11 @@ def write_dataset(source: Records, folder: Path, train_frames: int) -> None:
     (folder / "classes.txt").write_text("\n".join(CLASSES))
     for split, (frames, count) in splits.items():
         for index, frame in enumerate(islice(frames, count)):
-            for kind, plane in {"rgb": frame.rgb, "depth": np.uint16(1000 * frame.depth), "labels": frame.labels}.items():
+            for kind, plane in {
+                "rgb": frame.rgb,
+                "depth": np.uint16(1000 * frame.depth),
+                "labels": frame.labels,
+            }.items():
                 Image.fromarray(plane).save(folder / kind / f"{split}{index}.png", compress_level=1)
         (folder / f"{split}.txt").write_text("\n".join(f"{split}{index}" for index in range(count)))
 

@@ -236,7 +236,7 @@ class TokenGrid(Layer):
         self.columns = columns
 
     def call(self, tokens: Tensor) -> Tensor:
-        patches = tokens[:, tokens.shape[1] - self.rows * self.columns :, :]
+        _, patches = ops.split(tokens, [tokens.shape[1] - self.rows * self.columns], 1)
         return ops.reshape(standardise(patches), (-1, self.rows, self.columns, tokens.shape[-1]))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:

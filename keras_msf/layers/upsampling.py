@@ -23,10 +23,9 @@ _GAIN_UNIT = 0.3
 def _with_neighbours(x: Tensor, rows_axis: int, stack_axis: int) -> Tensor:
     """Stack each cell's 3x3 neighbours along an axis of length 1. The border is repeated."""
     for axis in (rows_axis + 1, rows_axis):
-        length = x.shape[axis]
-        first, _, last = ops.split(x, [1, length - 1], axis)
-        padded = ops.concatenate([first, x, last], axis)
-        shifts = [padded[(*[slice(None)] * axis, slice(start, start + length))] for start in range(3)]
+        # Not slices, whose gradients are slow on TensorFlow's CPU.
+        first, middle, last = ops.split(x, [1, x.shape[axis] - 1], axis)
+        shifts = [ops.concatenate([first, first, middle], axis), x, ops.concatenate([middle, last, last], axis)]
         x = ops.concatenate(shifts, stack_axis)
     return x
 
