@@ -10,9 +10,8 @@ from keras_msf.core.depth import metres_per_unit
 from keras_msf.imaging.decoding import IMAGE_SUFFIXES
 from keras_msf.imaging.folders import entries
 from keras_msf.sources import images, video
+from keras_msf.sources.ros.bags.files import ENDINGS as BAG_ENDINGS
 from keras_msf.sources.stream import Request, Stream
-
-_ROS2_ENDINGS = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd")
 
 
 def kind_of(source: str) -> str:
@@ -20,13 +19,13 @@ def kind_of(source: str) -> str:
     path = Path(source)
     if path.is_dir():
         names = [found.name.lower() for found in entries(path)]
-        # An interrupted ROS 2 recording has no metadata yet.
+        # ROS 1 writes no metadata, and ROS 2 only when a recording ends.
         is_bag = "metadata.yaml" in names or not any(name.endswith(tuple(IMAGE_SUFFIXES)) for name in names)
-        return "bag" if is_bag and any(name.endswith(_ROS2_ENDINGS) for name in names) else "images"
+        return "bag" if is_bag and any(name.endswith(BAG_ENDINGS) for name in names) else "images"
     if path.is_file():
         if path.suffix.lower() in video.SUFFIXES:
             return "video"
-        return "bag" if path.name.lower().endswith((".bag", ".bag.active", *_ROS2_ENDINGS)) else "images"
+        return "bag" if path.name.lower().endswith(BAG_ENDINGS) else "images"
     if re.fullmatch(r"(/dev/video)?[0-9]{1,3}", source):
         return "camera"
     if "*" in source:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,10 @@ class LazyFrame(NamedTuple):
 
     name: str
     read: Callable[[], tuple[Array, Array | None]]
+    number: int = 0
+    """Its place in a video, a bag's topic or a camera's session."""
+    read_rgb: Callable[[], Array] | None = None
+    """Returns the colour alone, where that is quicker."""
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,19 @@ class Stream:
     """By frame name, where each frame has a file of its own."""
     endless: bool = False
     """Whether Ctrl-C is its ordinary end."""
+    intrinsics: Mapping[str, float] | None = None
+    """The colour camera's fx, fy, cx and cy, where the source has them."""
+    skipping: Callable[[int], Iterable[LazyFrame]] | None = None
+    """Does the work of `every`, where the source has a quicker way."""
+
+    def every(self, step: int) -> Iterable[LazyFrame]:
+        """Use this instead of `frames` to get one frame in `step`."""
+        return self.skipping(step) if self.skipping else islice(self.frames, 0, None, step)
 
 
 @dataclass(frozen=True)
 class Request:
-    """How to read a source. The fields after `model_depth` are the options of the same names in `msf predict`."""
+    """How to read a source. Most fields are the options of the same names in `msf predict`."""
 
     model_depth: DepthUse
     _: KW_ONLY
@@ -43,6 +56,8 @@ class Request:
     depth_topic: str | None = None
     max_gap_ms: float = 50.0
     assume_registered: bool = False
+    paired_only: bool = False
+    """Whether to leave out the frames of an RGB-D bag that have no depth, even if the model can do without."""
 
     @property
     def uses_depth(self) -> bool:

@@ -46,12 +46,15 @@ def _damaged() -> NoReturn:
     raise InputError("the frame is damaged.")
 
 
-def _file_frames(capture: cv2.VideoCapture, path: Path, length: int) -> Iterator[LazyFrame]:
+def _file_frames(capture: cv2.VideoCapture, path: Path, length: int, step: int = 1) -> Iterator[LazyFrame]:
     done = 0
     for index in itertools.count():
-        if (frame := capture.read()[1]) is not None:
-            yield from (LazyFrame(f"{path.stem}_{lost:06d}", _damaged) for lost in range(done, index))
-            yield LazyFrame(f"{path.stem}_{index:06d}", partial(_to_rgb, frame))
+        # Every frame must be decoded, but only those that are wanted need their colours converted.
+        is_whole, frame = (capture.grab(), None) if index % step else capture.read()
+        if is_whole:
+            yield from (LazyFrame(f"{path.stem}_{lost:06d}", _damaged, lost) for lost in range(done, index))
+            if frame is not None:
+                yield LazyFrame(f"{path.stem}_{index:06d}", partial(_to_rgb, frame), index)
             done = index + 1
         elif index - done > _MAX_FAILURES_IN_A_ROW:
             break
@@ -75,14 +78,15 @@ def open_file(path: Path) -> Iterator[Stream]:
     with _opened(capture, f"{path} cannot be read as a video. It is damaged, or its codec is not supported.") as fps:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         length = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-        yield Stream(path.stem, str(path.resolve()), _file_frames(capture, path, length), length or None, fps)
+        frames = partial(_file_frames, capture, path, length)
+        yield Stream(path.stem, str(path.resolve()), frames(), length or None, fps, skipping=frames)
 
 
 def _camera_frames(capture: cv2.VideoCapture, index: int, name: str) -> Iterator[LazyFrame]:
     for count in itertools.count():
         if (frame := capture.read()[1]) is None:
             raise InputError(f"Camera {index} stopped after {count:,} frames.", "Check its cable.")
-        yield LazyFrame(f"{name}_{count:06d}", partial(_to_rgb, frame))
+        yield LazyFrame(f"{name}_{count:06d}", partial(_to_rgb, frame), count)
 
 
 @contextmanager

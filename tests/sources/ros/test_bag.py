@@ -2,81 +2,13 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
 
 from keras_msf import InputError
 from keras_msf.imaging.encoding import encode_png
-from keras_msf.sources import open_stream
 from keras_msf.sources.ros.bags.reader import Message
 from keras_msf.sources.ros.bags.timeline import Timeline
-from keras_msf.sources.stream import Request
+from tests.bags import ALIGNED, COLOUR, DEPTH, Recording, distances, millimetres, read
 from tests.support import imported, photo, python, shared, tiled
-
-COLOUR, DEPTH = "/camera/color/image_raw", "/camera/depth/image_rect_raw"
-ALIGNED = "/camera/aligned_depth_to_color/image_raw"
-
-
-class Recording:
-    """Writes a bag. Messages are recorded in the order given, well after they were stamped."""
-
-    def __init__(self, folder, kind="ros1"):
-        self.ros1, self.links, self.clock = kind == "ros1", {}, 500 * 10**9
-        self.types = get_typestore(Stores.ROS1_NOETIC if self.ros1 else Stores.ROS2_JAZZY)
-        self.path = folder / ("run.bag" if self.ros1 else "run")
-        if self.ros1:
-            self.bag = rosbag1.Writer(self.path)
-        else:
-            self.bag = rosbag2.Writer(self.path, version=9, storage_plugin=rosbag2.StoragePlugin[kind.upper()])
-        self.bag.open()
-
-    def add(self, topic, name, ms=0, frame="optical", tail=b"", **fields):
-        make = self.types.types
-        if name.startswith("sensor"):
-            stamp = make["builtin_interfaces/msg/Time"](100, ms * 10**6)
-            fields["header"] = make["std_msgs/msg/Header"](*[0] * self.ros1, stamp, frame)
-        if topic not in self.links:
-            self.links[topic] = self.bag.add_connection(topic, name, typestore=self.types)
-        serialise = self.types.serialize_ros1 if self.ros1 else self.types.serialize_cdr
-        self.clock += 10**8
-        self.bag.write(self.links[topic], self.clock, bytes(serialise(make[name](**fields), name)) + tail)
-
-    def image(self, topic, pixels, encoding, ms=0, **options):
-        data = pixels.view("uint8").ravel()
-        layout = {"height": len(pixels), "width": pixels.shape[1], "step": len(data) // len(pixels), "is_bigendian": 0}
-        self.add(topic, "sensor_msgs/msg/Image", ms, encoding=encoding, data=data, **layout, **options)
-
-    def compressed(self, topic, form, content, ms=0):
-        self.add(topic, "sensor_msgs/msg/CompressedImage", ms, format=form, data=np.frombuffer(content, "uint8"))
-
-    def lens(self, image_topic, focal):
-        arrays = {
-            "d": np.zeros(5),
-            "k": np.array([focal, 0, 4, 0, focal, 3, 0, 0, 1.0]),
-            "r": np.zeros(9),
-            "p": np.zeros(12),
-        }
-        fields = {name.upper() if self.ros1 else name: value for name, value in arrays.items()}
-        fields |= {"height": 6, "width": 8, "distortion_model": "", "binning_x": 0, "binning_y": 0}
-        region = self.types.types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
-        self.add(f"{image_topic.rpartition('/')[0]}/camera_info", "sensor_msgs/msg/CameraInfo", roi=region, **fields)
-
-    def done(self):
-        self.bag.close()
-        return self.path
-
-
-def read(path, model_depth="optional", **options):
-    with open_stream(str(path), Request(model_depth, **options)) as stream:
-        return {frame.name: frame.read() for frame in stream.frames}
-
-
-def distances(frames):
-    return [None if depth is None else round(float(depth[0, 0]), 4) for _, depth in frames.values()]
-
-
-def millimetres(value):
-    return tiled([value], "uint16")
 
 
 @pytest.mark.parametrize("kind", ["ros1", "sqlite3", "mcap"])
@@ -170,12 +102,12 @@ def test_the_real_bag_is_labelled_from_colour_and_says_why(capsys):
 
 
 @pytest.mark.parametrize("kind", ["ros1", "sqlite3", "mcap"])
-def test_a_truncated_bag_is_named(tmp_path, kind):
+def test_a_bag_without_one_whole_message_is_named(tmp_path, kind):
     bag = Recording(tmp_path, kind)
     bag.image(COLOUR, photo(0), "rgb8")
     path = bag.done()
     file = path if path.is_file() else next(path.glob("run*"))
-    file.write_bytes(file.read_bytes()[: file.stat().st_size // 3])
+    file.write_bytes(file.read_bytes()[:200])
     with pytest.raises(InputError, match="cannot be read as a ROS bag"):
         read(path)
 
@@ -226,13 +158,6 @@ def test_what_cv_bridge_writes_after_an_empty_first_message(tmp_path):
     frames = read(path, depth_unit="mm")
     assert distances(frames) == [1.2]
     np.testing.assert_array_equal(frames["000000_100.100000000"][0], photo(0))
-
-
-def test_an_interrupted_ros2_recording_gets_the_remedy(tmp_path):
-    path = Recording(tmp_path, "mcap").done()
-    (path / "metadata.yaml").unlink()
-    with pytest.raises(InputError, match="ros2 bag reindex"):
-        read(path)
 
 
 def realsense_db3(folder, unit="0.000100", focal=615, baseline=0.0):

@@ -99,3 +99,43 @@ def test_any_rvl_bytes_give_the_frame_or_a_value_error(code):
     except ValueError:
         return
     assert shape == (2, 3)
+
+
+def semi_planar(encoding, padding=0, extra_rows=0, **fields):
+    """An 8x6 picture of BT.601's red, with its blue in the bottom right corner."""
+    yuv = tiled([(81, 90, 240)]).copy()
+    yuv[4:, 6:] = 41, 240, 110
+    cell = 1 if encoding == "nv24" else 2
+    chroma = yuv[::cell, ::cell, [2, 1] if encoding == "nv21" else [1, 2]].reshape(6 // cell, -1)
+    planes = [
+        np.pad(yuv[..., 0], ((0, extra_rows), (0, padding))),
+        np.pad(chroma, ((0, extra_rows // cell), (0, 2 * padding // cell))),
+    ]
+    layout = {"width": 8, "height": 6, "step": 8 + padding} | fields
+    return SimpleNamespace(encoding=encoding, data=np.concatenate(planes, axis=None), **layout)
+
+
+@pytest.mark.parametrize(("encoding", "planes"), [("nv12", 1.5), ("nv21", 1.5), ("nv24", 3)])
+def test_semi_planar_colour_however_a_driver_describes_it(encoding, planes):
+    expected = tiled([(255, 0, 0)]).copy()
+    expected[4:, 6:] = 0, 0, 255
+    for options in ({}, {"padding": 2}, {"extra_rows": 10}, {"step": int(8 * planes)}, {"height": int(6 * planes)}):
+        np.testing.assert_allclose(images.colour(semi_planar(encoding, **options)), expected, atol=2)
+    with pytest.raises(InputError, match="do not fill 8x8"):
+        images.colour(semi_planar(encoding, height=8))
+
+
+def test_16_bit_colour():
+    rgb = photo(0)
+    wide = rgb.astype("uint16") * 257
+    for message in (
+        raw(wide.astype(">u2"), "rgb16", padding=2),
+        raw(wide[..., ::-1] >> 4, "bgr16"),
+        raw(np.insert(wide >> 6, 3, 65535, -1), "rgba16"),
+        compressed("rgb16; png compressed bgr16", png(wide[..., ::-1])),
+    ):
+        np.testing.assert_array_equal(images.colour(message), rgb)
+    mosaic = np.tile(np.array([[200, 100], [100, 30]], "uint16") << 8, (4, 4))
+    for message in (raw(mosaic, "bayer_rggb16"), compressed("bayer_rggb16; png compressed ", png(mosaic))):
+        assert images.colour(message)[3, 3].tolist() == [200, 100, 30]
+    assert images.colour(raw(mosaic, "mono16"))[0, 0].tolist() == [200] * 3

@@ -17,10 +17,15 @@ def says_registered(topic: str) -> bool:
     return re.search(r"(?<![a-z])(aligned|registered)|depth_to_(rgb|color)", topic.lower()) is not None
 
 
-def _intrinsics(bag: BagReader, topic: str) -> Any:
-    """Return fx, cx, fy and cy from the camera_info beside a topic, as ROS or RealSense's recorder names it."""
+def camera_info(bag: BagReader, topic: str) -> Any:
+    """Return the message beside an image topic, as ROS or RealSense's recorder names it, or None."""
     image = re.sub(r"/image/data$", "/info/image", re.sub(r"/compressed(Depth)?$", "", topic))
-    if (info := bag.first(f"{image.rpartition('/')[0]}/camera_info", "sensor_msgs/msg/CameraInfo")) is None:
+    return bag.first(f"{image.rpartition('/')[0]}/camera_info", "sensor_msgs/msg/CameraInfo")
+
+
+def intrinsics(bag: BagReader, topic: str) -> Any:
+    """Return fx, cx, fy and cy, or None."""
+    if (info := camera_info(bag, topic)) is None:
         return realsense.intrinsics(bag, topic)
     matrix = info.K if hasattr(info, "K") else info.k
     return matrix[[0, 2, 4, 5]] if matrix.any() else None
@@ -33,7 +38,7 @@ def _common_prefix(first: str, second: str) -> int:
 
 def difference(bag: BagReader, depth: str, colour: str, frame_of: dict[str, str]) -> str | None:
     """Say what differs between the two cameras, if anything. `frame_of` has `depth` and every colour topic."""
-    depth_k, colour_k = _intrinsics(bag, depth), _intrinsics(bag, colour)
+    depth_k, colour_k = intrinsics(bag, depth), intrinsics(bag, colour)
     are_known = depth_k is not None and colour_k is not None
     if are_known and np.abs(depth_k - colour_k).max() > _INTRINSICS_TOLERANCE * colour_k[0]:
         lenses = (f"focal length {fx:.0f} and centre ({cx:.0f}, {cy:.0f})" for fx, cx, _, cy in (depth_k, colour_k))

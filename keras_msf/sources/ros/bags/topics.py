@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from keras_msf.core import Array, InputError, Size, check_choice, logger
 from keras_msf.sources.ros.bags import realsense, registration
@@ -65,9 +68,35 @@ class Topics:
         topic = wanted or self._only(self._colours, "colour", "`rgb_topic=`")
         check_choice("image topic", topic, self._first)
         self._size(topic, images.colour)
-        if (encoding := images.encoding_of(self._first[topic])) in ("8uc3", "8uc4"):
+        if (encoding := images.encoding_of(self._first[topic])) in ("8uc3", "8uc4", "16uc3", "16uc4"):
             logger.warning(f"{topic} is {encoding.upper()}, which has no channel order. Assuming BGR, as in OpenCV.")
         return topic
+
+    def colour_bits(self, topic: str) -> int:
+        """Find how many bits of 16-bit colour the sensor fills, over all frames, so that a dark one stays dark."""
+        if not images.is_16_bit(self._first[topic]):
+            return 16
+        bits = 8
+        for message in self._bag.messages(topic):
+            with suppress(InputError):
+                bits = max(bits, images.bits_used(message.fields))
+            if bits == 16:
+                return bits
+        logger.warning(
+            f"{topic} uses only {bits} of its 16 bits. Taking {2**bits - 1} as white."
+        )
+        return bits
+
+    def intrinsics(self, topic: str) -> dict[str, float] | None:
+        """Return None unless the bag has a calibration for the size of this topic's images."""
+        info, values = registration.camera_info(self._bag, topic), registration.intrinsics(self._bag, topic)
+        if values is None or (info and (info.width, info.height) != self._size(topic, images.colour)):
+            return None
+        # K describes the raw image, and P the rectified one.
+        if info and "image_rect" in topic and (projection := info.P if hasattr(info, "P") else info.p).any():
+            values = projection[[0, 2, 5, 6]]
+        fx, cx, fy, cy = values.tolist()
+        return {"fx": fx, "fy": fy, "cx": cx, "cy": cy} if np.isfinite(values).all() else None
 
     def _mismatch(self, colour: str, depth: str, assume_registered: bool) -> InputError | None:
         """Return why a depth topic cannot be used with a colour topic, if it cannot."""
@@ -101,7 +130,7 @@ class Topics:
         reason = "\n".join(map(str, mismatches.values())) or f"{self._bag.path} has no depth topic."
         if request.needs_depth or request.depth_topic:
             raise InputError(reason, "This model needs depth." if request.needs_depth else "")
-        logger.warning(f"{reason}\nLabelling from colour alone.")
+        logger.warning(f"{reason}\nUsing colour alone.")
         return None
 
     def metres_per_count(self, depth: str) -> float | None:

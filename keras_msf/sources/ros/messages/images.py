@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_msf.core import Array, InputError, Size, as_input_error
 from keras_msf.imaging.decoding import Embedded, read_depth, read_rgb
-from keras_msf.sources.ros.messages import rvl
+from keras_msf.sources.ros.messages import rvl, semi_planar
 
 # Channels, and OpenCV's conversion. It names Bayer patterns by their second row, and ROS by the first.
 _COLOUR = {
@@ -24,6 +24,9 @@ _COLOUR = {
     **dict.fromkeys(("yuv422", "uyvy"), (2, cv2.COLOR_YUV2RGB_UYVY)),
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), (2, cv2.COLOR_YUV2RGB_YUY2)),
 }
+# Each 16-bit encoding, and the 8-bit one with the same layout.
+_WIDE_COLOUR = {name.replace("8", "16"): name for name in _COLOUR if "8" in name and name != "8uc1"}
+_SENSOR_BITS = (8, 10, 12, 14, 16)
 _DEPTH_TYPES = {"16uc1": "u2", "mono16": "u2", "32fc1": "f4"}
 _DEPTH_HEADER = struct.Struct("<iff")
 _RVL_HEADER = struct.Struct("<II")
@@ -61,18 +64,36 @@ def _raw_pixels(message: Any, kind: str, channels: int) -> Array:
     return np.ascontiguousarray(rows).view(stored).astype(kind).reshape(size.height, size.width, channels)
 
 
-def colour(message: Any) -> Array:
-    """Return uint8 [H, W, 3], red first."""
-    encoding = encoding_of(message)
+def is_16_bit(message: Any) -> bool:
+    """Tell whether this is uncompressed 16-bit colour."""
+    return not is_compressed(message) and encoding_of(message) in _WIDE_COLOUR
+
+
+def bits_used(message: Any) -> int:
+    """Return the fewest bits that a sensor could have. Many drivers put 10 or 12 into the low end of 16."""
+    channels, _ = _COLOUR[_WIDE_COLOUR.get(encoding_of(message), "mono8")]
+    brightest = int(_raw_pixels(message, "u2", channels)[..., :3].max())
+    return next(bits for bits in _SENSOR_BITS if brightest < 1 << bits)
+
+
+def colour(message: Any, bits: int | None = None) -> Array:
+    """Return uint8 [H, W, 3], red first. 16-bit colour is white at `bits` bits, by default its own `bits_used`."""
+    encoding = _WIDE_COLOUR.get(encoding_of(message), encoding_of(message))
     if is_compressed(message):
         pixels = read_rgb(Embedded("the message", message.data.tobytes()))
         # A Bayer mosaic is compressed as a grey picture. Any other encoding was converted first.
         is_mosaic = encoding.startswith("bayer") and encoding in _COLOUR
         return cv2.cvtColor(pixels[..., 0], _COLOUR[encoding][1] or 0) if is_mosaic else pixels
+    if encoding in semi_planar.ENCODINGS:
+        return semi_planar.decode(message, encoding)
     if encoding not in _COLOUR:
-        raise InputError(f"{message.encoding} is not a colour encoding.", f"These are: {', '.join(_COLOUR)}.")
+        known = ", ".join([*_COLOUR, *semi_planar.ENCODINGS, *_WIDE_COLOUR])
+        raise InputError(f"{message.encoding} is not a colour encoding.", f"These are: {known}.")
     channels, conversion = _COLOUR[encoding]
-    pixels = _raw_pixels(message, "u1", channels)
+    if is_16_bit(message):
+        pixels = (_raw_pixels(message, "u2", channels) >> ((bits or bits_used(message)) - 8)).astype(np.uint8)
+    else:
+        pixels = _raw_pixels(message, "u1", channels)
     try:
         return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
     except cv2.error as error:
