@@ -6,15 +6,13 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-
 from keras_msf.core import InputError, errors_at
 from keras_msf.core.depth import metres_per_unit
 from keras_msf.data.readers import YAML_EXAMPLE, YAML_NAME
 from keras_msf.data.readers.helpers.pairing import Files, pair
 from keras_msf.data.readers.helpers.split_lists import divide, read_splits
-from keras_msf.data.readers.helpers.text_files import Line, read_lines, read_text
+from keras_msf.data.readers.helpers.text_files import Line, read_lines
+from keras_msf.data.readers.helpers.yaml_files import read_mapping
 from keras_msf.data.readers.helpers.yaml_labels import read_labels
 from keras_msf.data.sample import SPLITS, ReaderOptions, Sample, Source
 from keras_msf.imaging import decoding
@@ -22,23 +20,10 @@ from keras_msf.imaging.folders import child, frame_name
 from keras_msf.imaging.patterns import Pattern, find_files
 
 _KEYS = ("rgb", "labels", "depth", "depth_unit", "classes", "ids", "colours", "void", *SPLITS)
-_MAX_BYTES = 1_000_000
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > _MAX_BYTES:
-        raise InputError(f"it is over the limit of {_MAX_BYTES:,} bytes.")
-    try:
-        # The base loader builds nothing but text, lists and mappings, so a class called `no` or `010` keeps its name.
-        fields = YAML(typ="base", pure=True).load(read_text(path))
-    except (YAMLError, RecursionError, TypeError) as error:
-        cause = str(error)
-        if isinstance(error, MarkedYAMLError) and error.problem_mark:
-            cause = f"line {error.problem_mark.line + 1}: {error.problem}"
-        hint = "Indent with spaces, and put quotes around a value that starts with * or #."
-        raise InputError(f"it is not valid YAML ({cause[:200]}). {hint}") from error
-    if not isinstance(fields, dict):
-        raise InputError(f"it must hold keys and values, like these:\n{YAML_EXAMPLE}")
+    fields = read_mapping(path, YAML_EXAMPLE)
     if "colors" in fields and "colours" not in fields:
         fields["colours"] = fields.pop("colors")
     for key in fields:

@@ -1,0 +1,1 @@
+"""Choosing which frames to label, and writing pre-labels for labelling tools."""
