@@ -8,8 +8,8 @@ import keras
 import numpy as np
 
 from keras_msf.core import Array, resize_nearest
-from keras_msf.layers.base import Tensor
 from keras_msf.models import SegmentationNetwork
+from keras_msf.models.fitting.compiled import CompiledFunction
 from keras_msf.models.network import FrozenEncoder
 from keras_msf.training.precision import gpu_capability
 
@@ -33,23 +33,8 @@ def make_encoder(folded: SegmentationNetwork, exact: bool) -> Encode:
     if not exact and keras.config.backend() == "tensorflow" and gpu_capability() is None:
         run = _on_litert(encoder, batch({"rgb": np.zeros((*folded.size[::-1], 3))}))
     else:
-        run = _OnKeras(encoder).run
+        run = CompiledFunction(encoder.model, encoder.encode).on_batch
     return lambda inputs: run(batch(inputs))[0]
-
-
-class _OnKeras(keras.Model):
-    def __init__(self, encoder: FrozenEncoder) -> None:
-        super().__init__(autocast=False, dtype="float32")
-        # The model is an attribute so that JAX sees its weights.
-        self.encoder, self._encode, self._one_at_a_time = encoder.model, encoder.encode, threading.Lock()
-        self.built = True
-
-    def call(self, frames: dict[str, Tensor]) -> Tensor:
-        return self._encode(frames)
-
-    def run(self, frames: dict[str, Array]) -> Array:
-        with self._one_at_a_time:
-            return self.predict_on_batch(frames)
 
 
 def _on_litert(encoder: FrozenEncoder, example: dict[str, Array]) -> Encode:

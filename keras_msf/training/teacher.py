@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
-import keras
 import numpy as np
 from filelock import FileLock
+from keras import ops
 
 from keras_msf.core import Array, Frame, Size, progress, storage
 from keras_msf.core.threads import map_on_cores
 from keras_msf.data.records.store import Records
+from keras_msf.layers.base import Tensor
 from keras_msf.models import SegmentationNetwork
+from keras_msf.models.fitting.compiled import CompiledFunction
 from keras_msf.training.frozen_encoder import make_encoder
 
 # A score is a byte: how far its logit is below the pixel's highest, in these steps.
@@ -42,28 +44,20 @@ class TeacherScores:
         return (np.dstack(list(parts)) * (is_inside * np.float32(-_STEP))[..., None]).astype(np.float16)
 
 
-class _Scorer(keras.Model):
-    def __init__(self, network: SegmentationNetwork, size: Size) -> None:
-        super().__init__(autocast=False, dtype="float32")
-        self.network, self._size, self.built = network, size, True
-
-    def call(self, frames: dict[str, Array]) -> Array:
-        logits = keras.ops.image.resize(self.network.fine_logits(frames), self._size[::-1])
-        gaps = keras.ops.max(logits, -1, keepdims=True) - logits
-        return keras.ops.cast(keras.ops.minimum(gaps / _STEP + 0.5, 255), "uint8")
-
-
 def _scores(teacher: SegmentationNetwork, records: Records, size: Size) -> Iterator[Array]:
     folded = teacher.folded()
-    scorer, encode = _Scorer(folded, size), make_encoder(folded, exact=False) if folded.frozen_encoder else None
+    encode = make_encoder(folded, exact=False) if folded.frozen_encoder else None
 
     def inputs(frame: Frame) -> dict[str, Array]:
         resized = folded.resized_inputs(frame)
-        if encode:
-            resized["tokens"] = encode(resized)
-        return {name: plane[None] for name, plane in resized.items()}
+        return resized | {"tokens": encode(resized)} if encode else resized
 
-    return (scorer.predict_on_batch(batch)[0] for batch in map_on_cores(inputs, records.frames("train")))
+    def score(frames: dict[str, Tensor]) -> Tensor:
+        logits = ops.image.resize(folded.fine_logits(frames), size[::-1])
+        gaps = ops.max(logits, -1, keepdims=True) - logits
+        return ops.cast(ops.minimum(gaps / _STEP + 0.5, 255), "uint8")
+
+    return map(CompiledFunction(folded, score).on_frame, map_on_cores(inputs, records.frames("train")))
 
 
 def cache_teacher(teacher: SegmentationNetwork, records: Records, folder: Path) -> TeacherScores:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-import keras
 import numpy as np
 
 from keras_msf.core import Array
 from keras_msf.layers.base import Tensor
 from keras_msf.layers.normalisation import Norm, recording_moments
+from keras_msf.models.fitting.compiled import CompiledFunction
 
 if TYPE_CHECKING:
     from keras_msf.models.network import SegmentationNetwork
@@ -20,18 +20,16 @@ def trainable_norms(network: "SegmentationNetwork") -> list[Norm]:
     ]
 
 
-class NormStatistics(keras.Model):
+class NormStatistics:
     """Measures the mean and variance of the input to each batch norm of a float32 network.
 
     Dropout stays on, since the later layers have learnt on those moments. Without it, fine-tuning lost 0.8 mIoU.
     """
 
     def __init__(self, network: "SegmentationNetwork") -> None:
-        super().__init__(autocast=False, dtype="float32")
-        self.network = network
-        self.built = True
+        self.network, self._compiled = network, CompiledFunction(network, self._moments)
 
-    def call(self, frames: dict[str, Tensor]) -> list[Tensor]:
+    def _moments(self, frames: dict[str, Tensor]) -> list[Tensor]:
         with recording_moments() as moments:
             self.network.coarse_logits(frames, training=True)
         return [moments[id(norm)] for norm in trainable_norms(self.network)]
@@ -42,7 +40,7 @@ class NormStatistics(keras.Model):
         seeds = [(variable, variable.numpy()) for variable in self.network.seed_variables()]
         for index, (variable, _) in enumerate(seeds):
             variable.assign([index + 1, 0])
-        by_norm = list(map(np.array, zip(*map(self.predict_on_batch, batches), strict=True)))
+        by_norm = list(map(np.array, zip(*map(self._compiled.on_batch, batches), strict=True)))
         for variable, state in seeds:
             variable.assign(state)
         return [(found[:, 0].mean(0), found[:, 1].mean(0) + found[:, 0].var(0)) for found in by_norm]

@@ -3,7 +3,6 @@
 import math
 from typing import TYPE_CHECKING
 
-import keras
 import numpy as np
 
 from keras_msf.core import VOID, Array, Size
@@ -13,6 +12,7 @@ from keras_msf.data.pipeline.batches import Batches
 from keras_msf.layers.base import Tensor
 from keras_msf.models.decision import decide
 from keras_msf.models.fitting.calibration import fit_temperature
+from keras_msf.models.fitting.compiled import CompiledFunction
 
 if TYPE_CHECKING:
     from keras_msf.models.network import SegmentationNetwork
@@ -25,11 +25,10 @@ def _resized(labels: Array, shape: tuple[int, ...]) -> Array:
     return labels[np.ix_(*map(nearest_sources, labels.shape, shape))]
 
 
-class Validator(keras.Model):
+class Validator:
     """Takes a float32 network. Every frame has the same shapes, so that it compiles once."""
 
     def __init__(self, network: "SegmentationNetwork", batches: Batches) -> None:
-        super().__init__(autocast=False, dtype="float32")
         self.network, self._batches = network, batches
         sizes = [
             Size.of(frame.labels) for frame in batches.records.frames(batches.split, indices=batches.indices.tolist())
@@ -38,9 +37,9 @@ class Validator(keras.Model):
             max(size.height for size in sizes), max(size.width for size in sizes)
         )
         self._sampled_side = math.ceil(math.sqrt(_CALIBRATION_PIXELS / len(sizes)))
-        self.built = True
+        self._compiled = CompiledFunction(network, self._label)
 
-    def call(self, frames: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    def _label(self, frames: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
         logits, guide = self.network.guided_logits(frames)
         return decide(logits, self._decision_size, guide=guide)["labels"], logits
 
@@ -52,7 +51,7 @@ class Validator(keras.Model):
             inputs = (
                 batches.inputs_of(index) if "cached split" in batches.settings else self.network.resized_inputs(frame)
             )
-            (labels,), (coarse,) = self.predict_on_batch({name: plane[None] for name, plane in inputs.items()})
+            labels, coarse = self._compiled.on_frame(inputs)
             confusion.add(frame.labels, _resized(labels, frame.labels.shape))
             shape = tuple(min(self._sampled_side, length) for length in coarse.shape[:2])
             sample, sampled = _resized(coarse, shape), _resized(_resized(frame.labels, coarse.shape[:2]), shape)

@@ -82,9 +82,7 @@ class Topics:
                 bits = max(bits, images.bits_used(message.fields))
             if bits == 16:
                 return bits
-        logger.warning(
-            f"{topic} uses only {bits} of its 16 bits. Taking {2**bits - 1} as white."
-        )
+        logger.warning(f"{topic} uses only {bits} of its 16 bits. Taking {2**bits - 1} as white.")
         return bits
 
     def intrinsics(self, topic: str) -> dict[str, float] | None:
