@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any
 from urllib.parse import quote
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -23,7 +23,7 @@ from keras_msf.imaging import run_lengths
 
 _SPECK_FRACTION = 0.0002
 # How far a polygon may stray from the outline, as a fraction of the diagonal. Fewer corners are quicker to correct.
-_POLYGON_TOLERANCE = 0.0015
+_POLYGON_TOLERANCE = 0.0025
 _ATTRIBUTE = "prelabel"
 
 
@@ -46,9 +46,12 @@ def _polygons(labels: Array) -> list[tuple[int, list[tuple[int, int]]]]:
         outlines, tree = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
         for outline, (*_, parent) in zip(outlines, tree[0], strict=True):
             # An outline runs through its pixels' centres.
-            area = cv2.contourArea(outline) + cv2.arcLength(outline, True) / 2 + 1
+            length = cv2.arcLength(outline, True) + 2
+            area = cv2.contourArea(outline) + length / 2
             if parent < 0 and area >= _SPECK_FRACTION * labels.size:
-                simple = cv2.approxPolyDP(outline, _POLYGON_TOLERANCE * float(np.hypot(*labels.shape)), True)
+                # A cable's outline may stray by only half of its width.
+                tolerance = min(_POLYGON_TOLERANCE * float(np.hypot(*labels.shape)), area / length)
+                simple = cv2.approxPolyDP(outline, tolerance, True)
                 corners = [(x, y) for x, y in (simple if len(simple) > 2 else outline)[:, 0].tolist()]
                 found.append((area, class_id, corners + corners[-1:] * (3 - len(corners))))
     return [(class_id, corners) for _, class_id, corners in sorted(found, reverse=True)]
@@ -215,7 +218,7 @@ class PrelabelWriter:
         """How to open the pre-labels in the tool, once they are written."""
         return self._tool.advice.format(folder=self._folder, setup=self._setup_path, frames=self._list_path)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "PrelabelWriter":
         return self
 
     def _open_list(self, name: str) -> IO[str]:
