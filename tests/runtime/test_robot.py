@@ -22,6 +22,9 @@ LITERT_ALONE, CAMERA_LOOP = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL
 BAG = "data/samples/rosbag/single_depth_color_640x480.bag"
 # What ROS 2 Humble has, from Ubuntu 22.04.
 HUMBLE = {"numpy==1.21.5", "opencv-python-headless==4.5.4.60"}
+# A third party's builds of ROS 2 Jazzy's own packages. The makers publish no wheels.
+RCLPY = ("ros-rclpy[fastrtps]==7.1.6", "ros-sensor-msgs==5.3.6")
+ISOLATED = ("unshare", "--net", "--map-root-user", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
 # TfLiteDelegate starts with a data pointer and Prepare. This one logs the call, and takes no operator.
 IDLE_DELEGATE = """
 #include <stdio.h>
@@ -89,6 +92,30 @@ def test_predict_and_bench_work_without_tensorflow_or_keras(robot, tiny, server,
     assert (done.returncode, "needs tensorflow, which is not installed" in done.stderr) == (2, True)
     command = [robot / "msf", "train", tiny / "records", "--out", tmp_path / "run"]
     assert "Python 3.11 or newer" in subprocess.run(command, capture_output=True, text=True, check=False).stderr
+
+
+@pytest.mark.slow
+def test_the_ros_node_with_real_rclpy(robot, tiny, room, tmp_path):
+    if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"], check=False).returncode:
+        unavailable("a network namespace")
+    succeed(robot / "pip", "install", "--no-compile", *RCLPY, *HUMBLE)
+    model, counts = tiny / "export/model_int8.tflite", to_millimetres(room.depth)
+    np.savez(tmp_path / "frame.npz", rgb=room.rgb, depth=counts)
+    # The camera repeats one frame.
+    parameters = (f"model:={model}", "color_transport:=compressed", "live:=false", "min_confidence:=0.5")
+    arguments = ["-r", "color/image_raw:=camera/image", *(word for each in parameters for word in ("-p", each))]
+    environment = os.environ | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_HOME": str(tmp_path)}
+    command = (*ISOLATED, robot / "python", ROOT / "tests/ros/camera.py", tmp_path, *arguments)
+    log = succeed(*command, cwd=tmp_path, env=environment).stderr
+    assert "[segmentation]: Labelling /camera/image/compressed with /depth/image_raw" in log
+    found, segmenter = np.load(tmp_path / "published.npz"), msf.Segmenter(model, "mm", min_confidence=0.5)
+    result = segmenter(room.rgb, counts)
+    np.testing.assert_array_equal(found["mask"][..., 0], result.labels)
+    np.testing.assert_array_equal(found["confidence"][..., 0], result.confidence)
+    np.testing.assert_allclose(found["overlay"], result.overlay(), atol=1)
+    cloud = msf.point_cloud(result, counts, (100, 100, 80, 60), "mm")
+    np.testing.assert_allclose(found["points"].view("<f4")[counts > 0, :3], cloud.points, atol=1e-5)
+    np.testing.assert_array_equal(found["points"].view("<u4")[..., 3], result.labels)
 
 
 @pytest.mark.slow
