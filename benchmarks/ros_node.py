@@ -151,9 +151,8 @@ def soak(options: argparse.Namespace, process: "subprocess.Popen[str]") -> None:
     print_row("Frames a second", value=round(rate, 1))
     print_row("Frames with a bad message", value=options.frames // FRAMES_PER_FAULT)
     report(received, sent, is_stand_in=not options.model)
-    for name, tenth in (("second", 1), ("last", 9)):
-        megabytes = np.median(np.array_split(memory, 10)[tenth])
-        print_row(f"Node's memory in the {name} tenth of the run (MB)", value=round(float(megabytes)))
+    tenths = (f"{np.median(tenth):.0f}" for tenth in np.array_split(memory, 10))
+    print_row("Node's memory in each tenth of the run (MB)", value=", ".join(tenths))
 
 
 def report(received: dict[str, list[tuple[int, int, float]]], sent: dict[int, float], is_stand_in: bool) -> None:

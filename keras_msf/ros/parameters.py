@@ -31,7 +31,7 @@ class Parameters:
             # ROS takes a parameter's type from its spelling, so `min_confidence:=1` arrives as an integer.
             value, kind = getattr(self, field.name), _TYPES_IN_WORDS[field.type]
             if type(value) in (int, float) and (field.type in (float, str) or (field.type is int and not value % 1)):
-                object.__setattr__(self, field.name, field.type(value))  # type: ignore[operator]
+                object.__setattr__(self, field.name, field.type(value))
             elif type(value) is not field.type:
                 raise InputError(f"`{field.name}=` must be {kind}; got {value!r}.")
         if not self.model:

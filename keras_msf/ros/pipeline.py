@@ -46,7 +46,7 @@ class Pipeline:
             kind: DepthConverter(parameters.depth_unit or unit) for kind, unit in (("u", "mm"), ("f", "m"))
         }
         self._warned_at: dict[str, float] = {}
-        self._said_no_depth = False
+        self._said_no_depth, self._bits = False, 8
 
     def wants_depth(self, outputs: Collection[str]) -> bool:
         is_useful = self._segmenter.info.uses_depth or "points" in outputs
@@ -57,7 +57,7 @@ class Pipeline:
         if not outputs:
             return
         with self._warning("A frame was skipped."):
-            rgb = images.colour(_with_numpy_data(colour))
+            rgb = self._rgb(_with_numpy_data(colour))
             metres = self._metres(depth, colour, Size.of(rgb)) if self.wants_depth(outputs) else None
             if metres is None and self._segmenter.info.needs_depth:
                 return
@@ -76,6 +76,12 @@ class Pipeline:
                     yield "points", messages.point_cloud(result.labels, metres, self.camera_info, self._is_rectified)
             if "overlay" in outputs:
                 yield "overlay", messages.image(result.overlay())
+
+    def _rgb(self, colour: Any) -> Array:
+        if images.is_16_bit(colour):
+            # The most so far, so that a dark frame stays dark.
+            self._bits = max(self._bits, images.bits_used(colour))
+        return images.colour(colour, self._bits)
 
     def _metres(self, depth: Any, colour: Any, size: Size) -> Array | None:
         needs_depth = self._segmenter.info.needs_depth
@@ -112,4 +118,4 @@ class Pipeline:
             yield
         except (InputError, ConnectionError) as error:
             if self._is_due(outcome):
-                logger.warning(f"{outcome} {error}")
+                logger.warning(f"{outcome} Cause: {error}")

@@ -127,6 +127,12 @@ def test_a_black_or_frozen_camera_gives_void(colour, live, is_void):
     assert ((found["mask"] == 255).all(), not found["confidence"].any()) == (is_void, is_void)
 
 
+def test_a_dark_16_bit_frame_is_not_brightened():
+    made, wide = pipeline(), RGB.astype(np.uint16)
+    bright, dark = (run(made, image(pixels, "rgb16"))["confidence"] for pixels in (wide << 4, wide << 2))
+    np.testing.assert_array_equal([bright, dark], [RGB[..., 1], RGB[..., 1] // 4])
+
+
 def test_only_what_has_subscribers_is_computed():
     model = mock.Mock(side_effect=label)
     made = pipeline(label=model)
@@ -179,7 +185,7 @@ def test_a_warning_is_repeated_every_ten_seconds_until_depth_is_back(capsys):
 def test_a_servers_failure_costs_one_frame(capsys):
     made = pipeline(label=mock.Mock(side_effect=[ConnectionError("It is down."), LABELS]))
     assert (run(made), len(run(made))) == ({}, 4)
-    assert capsys.readouterr().err == "A frame was skipped. It is down.\n"
+    assert capsys.readouterr().err == "A frame was skipped. Cause: It is down.\n"
 
 
 @given(strategies.data())

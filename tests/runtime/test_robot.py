@@ -71,11 +71,13 @@ def test_the_systems_numpy_and_opencv_are_left_alone(robot):
 
 @pytest.mark.slow
 def test_a_bag_gives_the_same_labels_as_with_the_newest_numpy_and_opencv(robot, tiny, tmp_path):
-    command = ("predict", tiny / "export/model_int8.tflite", shared(BAG), "--assume-registered", "--out")
+    any_depth = ("--assume-registered", "--max-gap-ms", 10**6)
+    command = ("predict", tiny / "export/model_int8.tflite", shared(BAG), *any_depth, "--out")
     succeed(robot / "msf", *command, "old", cwd=tmp_path)
     cli(*command, tmp_path / "new")
     (old,), (new,) = ((tmp_path / name / "labels").iterdir() for name in ("old", "new"))
-    assert np.mean(np.equal(Image.open(old), Image.open(new))) > 0.999
+    # Shrinking depth to a quarter is a tie between two pixels, which the releases of OpenCV break differently.
+    assert np.mean(np.equal(Image.open(old), Image.open(new))) > 0.97
 
 
 @pytest.mark.slow
