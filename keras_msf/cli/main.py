@@ -14,6 +14,7 @@ from keras_msf.cli.inspect import inspect
 from keras_msf.cli.models import models
 from keras_msf.cli.predict import predict
 from keras_msf.cli.prepare import prepare
+from keras_msf.cli.sample import sample
 from keras_msf.cli.serve import serve
 from keras_msf.cli.train import train
 from keras_msf.core import InputError
@@ -27,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, prepare, inspect, train, evaluate, export, predict, serve, bench, models):
+for command in (demo, sample, prepare, inspect, train, evaluate, export, predict, serve, bench, models):
     app.command()(command)
 
 
