@@ -149,7 +149,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("records", type=Records)
     parser.add_argument("--split", default="test", choices=["val", "test"])
-    parser.add_argument("--draws", type=int, default=12)
+    parser.add_argument("--draws", type=int, default=20)
     parser.add_argument("--cache", type=Path, help="An .npz file that keeps the features for another run.")
     arguments = parser.parse_args()
     if arguments.cache and arguments.cache.exists():

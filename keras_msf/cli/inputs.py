@@ -11,6 +11,8 @@ from typer import Argument, Option
 from keras_msf import sources
 from keras_msf.cli import status
 from keras_msf.cli.quiet import silence_opencv
+from keras_msf.runtime.segmenter import check_options
+from keras_msf.sources.rotation import rotated
 from keras_msf.sources.stream import LazyFrame, Request, Stream
 
 Source = Annotated[
@@ -37,9 +39,11 @@ def _ending_status_line(frames: Iterable[LazyFrame]) -> Iterator[LazyFrame]:
 
 
 @contextmanager
-def open_stream(source: str, request: Request) -> Iterator[Stream]:
+def open_stream(source: str, request: Request, rotate: int = 0) -> Iterator[Stream]:
+    check_options(0, rotate)
     silence_opencv()
     # SIGTERM must finish the files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with sources.open_stream(source, request) as stream:
-        yield replace(stream, frames=_ending_status_line(stream.frames)) if stream.endless else stream
+    with sources.open_stream(source, request) as opened:
+        stream = replace(opened, frames=_ending_status_line(opened.frames)) if opened.endless else opened
+        yield rotated(stream, rotate)

@@ -50,7 +50,8 @@ def predict(
         fault = f"{out} holds frames to label, among which predictions would pass for a person's labels."
         raise InputError(fault, "Give `prelabel=True`, or another `out=`.")
     tool, folder = prelabelling.checked_tool(tool), LabellingFolder(out) if prelabel else None
-    options = {"min_confidence": min_confidence, "rotate": rotate, "live": live}
+    # Frames to label are written upright. Other results are turned back, to fit the input.
+    options = {"min_confidence": min_confidence, "rotate": 0 if prelabel else rotate, "live": live}
     load = cache(lambda: load_segmenter(model, threads, delegate, **options))
     info = backends.describe(model) or load().info
     request = Request(
@@ -63,7 +64,7 @@ def predict(
         assume_registered=assume_registered,
         paired_only=prelabel,
     )
-    with inputs.open_stream(source, request) as stream:
+    with inputs.open_stream(source, request, rotate if prelabel else 0) as stream:
         if folder:
             prelabeller = prelabelling.prelabeller(load(), tool)
             prelabelling.print_summary(folder, sampling.prelabel_all(stream, folder, prelabeller, max_frames))

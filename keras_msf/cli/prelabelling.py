@@ -11,7 +11,8 @@ from keras_msf.labelling.prelabels import FORMATS
 from keras_msf.runtime.segmenter import Segmenter
 
 Tool = Annotated[
-    str | None, Option(help=f"The tool that opens the pre-labels: {FORMATS[0]} (the default), {' or '.join(FORMATS[1:])}.")
+    str | None,
+    Option(help=f"The tool that opens the pre-labels: {FORMATS[0]} (the default), {' or '.join(FORMATS[1:])}."),
 ]
 
 

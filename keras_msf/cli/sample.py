@@ -7,7 +7,7 @@ from typer import Option
 
 from keras_msf import sources
 from keras_msf.cli import inputs, prelabelling
-from keras_msf.cli.arguments import DepthUnit, MinConfidence, Threads
+from keras_msf.cli.arguments import DepthUnit, MinConfidence, Rotate, Threads
 from keras_msf.cli.loading import load_segmenter
 from keras_msf.core import DepthUse, InputError
 from keras_msf.labelling import sampling
@@ -25,6 +25,7 @@ def sample(
     ] = None,
     tool: prelabelling.Tool = None,
     min_confidence: MinConfidence = 0.0,
+    rotate: Rotate = 0,
     depth: inputs.Depth = None,
     depth_unit: DepthUnit = None,
     rgb_topic: inputs.RgbTopic = None,
@@ -49,7 +50,7 @@ def sample(
         assume_registered=assume_registered,
         paired_only=True,
     )
-    with inputs.open_stream(source, request) as stream:
+    with inputs.open_stream(source, request, rotate) as stream:
         segmenter = load_segmenter(prelabel, threads, min_confidence=min_confidence) if prelabel else None
         written = sampling.sample(stream, folder, frames, segmenter and prelabelling.prelabeller(segmenter, tool))
     prelabelling.print_summary(folder, written)

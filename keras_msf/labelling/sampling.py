@@ -94,7 +94,9 @@ def sample(stream: Stream, folder: LabellingFolder, count: int, prelabeller: Pre
             _choose(stream, chooser, count, scratch)
         chosen = sorted(chooser.chosen(), key=lambda frame: (frame.number, frame.name))
         if not (chosen or earlier):
-            raise InputError(f"{stream.name} has no frame that shows anything.", "Check the camera's lens and exposure.")
+            raise InputError(
+                f"{stream.name} has no frame that shows anything.", "Check the camera's lens and exposure."
+            )
         if len(chosen) < count:
             others = "blurred, blank, or the same view as another" + (f" or as one in {folder.path}" if earlier else "")
             logger.warning(f"Only {len(chosen):,} frames are worth labelling. The rest are {others}.")

@@ -35,7 +35,7 @@ class Stream:
     endless: bool = False
     """Whether Ctrl-C is its ordinary end."""
     intrinsics: Mapping[str, float] | None = None
-    """The colour camera's fx, fy, cx and cy, where the source has them."""
+    """The colour camera's width, height, fx, fy, cx and cy, where the source has them."""
     skipping: Callable[[int], Iterable[LazyFrame]] | None = None
     """Does the work of `every`, where the source has a quicker way."""
 

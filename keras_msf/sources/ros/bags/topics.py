@@ -88,13 +88,14 @@ class Topics:
     def intrinsics(self, topic: str) -> dict[str, float] | None:
         """Return None unless the bag has a calibration for the size of this topic's images."""
         info, values = registration.camera_info(self._bag, topic), registration.intrinsics(self._bag, topic)
-        if values is None or (info and (info.width, info.height) != self._size(topic, images.colour)):
+        size = self._size(topic, images.colour)
+        if values is None or (info and (info.width, info.height) != size):
             return None
         # K describes the raw image, and P the rectified one.
         if info and "image_rect" in topic and (projection := info.P if hasattr(info, "P") else info.p).any():
             values = projection[[0, 2, 5, 6]]
         fx, cx, fy, cy = values.tolist()
-        return {"fx": fx, "fy": fy, "cx": cx, "cy": cy} if np.isfinite(values).all() else None
+        return {**size._asdict(), "fx": fx, "fy": fy, "cx": cx, "cy": cy} if np.isfinite(values).all() else None
 
     def _mismatch(self, colour: str, depth: str, assume_registered: bool) -> InputError | None:
         """Return why a depth topic cannot be used with a colour topic, if it cannot."""
