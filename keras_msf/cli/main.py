@@ -11,6 +11,7 @@ from keras_msf.cli.demo import demo
 from keras_msf.cli.evaluate import evaluate
 from keras_msf.cli.export import export
 from keras_msf.cli.inspect import inspect
+from keras_msf.cli.merge import merge
 from keras_msf.cli.models import models
 from keras_msf.cli.predict import predict
 from keras_msf.cli.prepare import prepare
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, sample, prepare, inspect, train, evaluate, export, predict, serve, bench, models):
+for command in (demo, sample, prepare, inspect, train, evaluate, merge, export, predict, serve, bench, models):
     app.command()(command)
 
 

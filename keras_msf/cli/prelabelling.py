@@ -28,7 +28,8 @@ def prelabeller(segmenter: Segmenter, tool: str) -> Prelabeller:
 
 
 def print_summary(folder: LabellingFolder, written: Written) -> None:
-    total = len(folder.images())
-    print(printable(f"Wrote {len(written.names):,} frames to {folder.path / 'rgb'}, which now holds {total:,}."))
+    count, total = len(written.names), len(folder.images())
+    frames = "1 frame" if count == 1 else f"{count:,} frames"
+    print(printable(f"Wrote {frames} to {folder.path / 'rgb'}, which now holds {total:,}."))
     print(printable(written.advice or "Label them in LabelMe, CVAT or Label Studio."))
     print(printable(f"Save the labels in {folder.path}, and then run msf prepare on that folder."))

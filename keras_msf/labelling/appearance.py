@@ -35,8 +35,7 @@ class Appearance(NamedTuple):
     """Lab colours on an 8x6 grid. Distances between frames are measured on these."""
     thumbnail: Array
     sharpness: float
-    """About 0.5 to 1 for a sharp photo, and 0.2 for a smeared one."""
-    is_blank: bool
+    """About 0.5 to 1 for a sharp photo, and 0.2 for a smeared one. It is 0 for a blank frame."""
 
     @classmethod
     def of(cls, rgb: Array) -> "Appearance":
@@ -48,8 +47,8 @@ class Appearance(NamedTuple):
         thumbnail = cv2.resize(small, (32, 24), interpolation=cv2.INTER_AREA)
         lab = cv2.cvtColor(thumbnail, cv2.COLOR_RGB2LAB).astype(np.float32)
         layout = cv2.resize(lab, (8, 6), interpolation=cv2.INTER_AREA).ravel()
-        is_blank = bool(cv2.meanStdDev(small)[1].max() < _BLANK_DEVIATION)
-        return cls(layout, thumbnail, _sharpness(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)), is_blank)
+        is_blank = cv2.meanStdDev(small)[1].max() < _BLANK_DEVIATION
+        return cls(layout, thumbnail, 0.0 if is_blank else _sharpness(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY)))
 
     def is_same_view(self, other: "Appearance") -> bool:
         """Tell whether only noise, vibration or exposure differs. Someone walking past a still camera is a change."""

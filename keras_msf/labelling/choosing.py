@@ -69,7 +69,7 @@ class Chooser(Generic[Item]):
 
     def add(self, appearance: Appearance, keep: Callable[[], Item]) -> None:
         """`keep` is called if the frame becomes a candidate. Its result is released when it stops being one."""
-        if appearance.is_blank or appearance.sharpness < self._min_sharpness:
+        if appearance.sharpness < self._min_sharpness:
             return
         weight = self._movement(appearance)
         if any(appearance.is_same_view(self._earlier[i]) for i, _ in self._nearest(appearance, self._earlier_layouts)):
@@ -88,8 +88,8 @@ class Chooser(Generic[Item]):
 
     def candidates(self) -> list[Candidate[Item]]:
         """Return the distinct, sharp views that there are to choose from."""
-        sharpness = [candidate.appearance.sharpness for candidate in self._candidates]
-        sharpness += [appearance.sharpness for appearance in self._earlier]
+        seen = [*self._earlier, *(candidate.appearance for candidate in self._candidates)]
+        sharpness = [appearance.sharpness for appearance in seen if appearance.sharpness]
         self._min_sharpness = min(_SHARP, _SHARP_FRACTION * float(np.percentile(sharpness or 0, _SHARP_PERCENTILE)))
         return [candidate for candidate in self._candidates if candidate.appearance.sharpness >= self._min_sharpness]
 

@@ -94,12 +94,10 @@ def sample(stream: Stream, folder: LabellingFolder, count: int, prelabeller: Pre
             _choose(stream, chooser, count, scratch)
         chosen = sorted(chooser.chosen(), key=lambda frame: (frame.number, frame.name))
         if not (chosen or earlier):
-            raise InputError(
-                f"{stream.name} has no frame that shows anything.", "Check the camera's lens and exposure."
-            )
+            raise InputError(f"{stream.name} gave no frames.")
         if len(chosen) < count:
             others = "blurred, blank, or the same view as another" + (f" or as one in {folder.path}" if earlier else "")
-            logger.warning(f"Only {len(chosen):,} frames are worth labelling. The rest are {others}.")
+            logger.warning(f"Found only {len(chosen):,} of {count:,} frames. Any others are {others}.")
         return folder.write(stream, progress.track(chosen, "Writing", len(chosen)), prelabeller)
 
 

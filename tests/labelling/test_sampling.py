@@ -76,7 +76,7 @@ def test_stops_blur_and_darkness_are_skipped_and_a_second_round_adds_the_rest(tm
     assert len(set(scenes_in(out).values())) == 4
     write(out / "rgb/notes.json", "a person's labels")
     before = contents(out)
-    assert "Only 2 frames are worth labelling" in cli("sample", clip, "--out", out, "--frames", 4).output
+    assert "Found only 2 of 4 frames" in cli("sample", clip, "--out", out, "--frames", 4).output
     assert sorted(scenes_in(out).values()) == [0, 1, 2, 3, 4, 5]
     assert scenes_in(out)["clip_000073"] == 2
     assert before.items() <= contents(out).items()
@@ -120,7 +120,9 @@ def test_someone_passing_a_still_camera_is_worth_a_frame():
 
 def test_a_soft_lens_is_not_blur_and_noise_is_not_detail():
     assert choose([cv2.GaussianBlur(scene(n), (0, 0), 3) for n in range(4)], 4) == [0, 1, 2, 3]
-    dark = [noisy((smeared(scene(n)) if n % 2 else scene(n)) // 6, n) for n in range(6)]
+    assert choose([0 * scene(0), scene(1)], 2) == [1]
+    assert choose([0 * scene(0)], 2) == [0]
+    dark = [noisy((smeared(scene(n)) if n % 2 else scene(n)) // 3, n) for n in range(6)]
     assert choose(dark, 6) == [0, 2, 4]
 
 
@@ -171,7 +173,6 @@ def test_refusals_write_nothing(tmp_path):
         ([image, "--out", out, "--depth", depth], "needs its unit"),
         ([image, "--out", out, "--tool", "cvat"], "apply to pre-labels"),
         ([image, "--out", out, "--rotate", 45], "must be 0, 90"),
-        ([save(tmp_path / "black.png", 0 * scene(0)), "--out", out], "no frame that shows anything"),
         ([write(tmp_path / "bad.png", "text"), "--out", out], "cannot be read as an image"),
     ):
         with pytest.raises(InputError, match=text):
