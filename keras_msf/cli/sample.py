@@ -52,5 +52,6 @@ def sample(
     )
     with inputs.open_stream(source, request, rotate) as stream:
         segmenter = load_segmenter(prelabel, threads, min_confidence=min_confidence) if prelabel else None
-        written = sampling.sample(stream, folder, frames, segmenter and prelabelling.prelabeller(segmenter, tool))
+        prelabeller = prelabelling.prelabeller(segmenter, tool) if segmenter else None
+        written = sampling.sample(stream, folder, frames, prelabeller)
     prelabelling.print_summary(folder, written)

@@ -57,4 +57,4 @@ class Appearance(NamedTuple):
         # A brighter exposure cannot brighten what is already white.
         changes = np.minimum(np.abs(first - gain * second), np.abs(first - second))
         is_changed = changes > max(_MIN_CHANGE_LEVELS, _CHANGE_IN_DEVIATIONS * first.std())
-        return np.count_nonzero(is_changed.any(-1)) < _MIN_CHANGED_CELLS
+        return int(is_changed.any(-1).sum()) < _MIN_CHANGED_CELLS

@@ -25,9 +25,10 @@ def _place(name: str) -> tuple[str, int | None]:
 
 
 def _listed(folder: Path) -> list[str]:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
-    with suppress(OSError, YAMLError, KeyError, TypeError):
+    with suppress(OSError, YAMLError, KeyError, TypeError, ValueError):
         metadata = YAML(typ="safe").load(folder / "metadata.yaml")["rosbag2_bagfile_information"]
         return [PurePosixPath(name).name for name in metadata["relative_file_paths"]]
     return []
