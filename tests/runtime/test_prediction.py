@@ -13,7 +13,7 @@ from keras_msf.runtime.prediction import predict
 from keras_msf.sources import open_stream
 from keras_msf.sources.stream import Request
 from keras_msf.sources.video import open_file
-from tests.support import photo, save, shared, stand_in_segmenter, tiled
+from tests.support import cli, photo, save, shared, stand_in_segmenter, tiled
 
 RED, GREEN, BLUE = np.eye(3, dtype="uint8") * 220
 
@@ -223,3 +223,16 @@ def test_far_depth_in_a_stated_unit_is_not_checked_again(tmp_path):
     request = Request("optional", depth=str(tmp_path / "depth.npy"), depth_unit="m")
     run(save(tmp_path / "a.png", photo(0)), tmp_path / "out", lambda _, metres: metres, request)
     assert labels_in(tmp_path / "out") == {"a": 90}
+
+
+def test_the_command_rotates_for_the_model_and_leaves_doubtful_pixels_void(tmp_path):
+    # The stand-in's confidence is the green channel.
+    rgb, top_half = photo(0, 120, 160), stand_in_segmenter(lambda rgb, _: np.indices(rgb.shape[:2])[0] < 60)
+    flags = ["--out", tmp_path / "out", "--rotate", 180, "--min-confidence", 0.4]
+    with (
+        mock.patch("keras_msf.runtime.segmenter.open_backend", return_value=top_half.backend),
+        mock.patch("keras_msf.runtime.backends.describe", return_value=top_half.info),
+    ):
+        cli("predict", "grpc://stand-in:1/model", save(tmp_path / "a.png", rgb), *flags)
+    expected = np.where(rgb[..., 1] < 0.4 * 255, 255, np.indices((120, 160))[0] >= 60)
+    np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/a.png"), expected)
