@@ -9,7 +9,7 @@ from typer import Argument, Option
 from keras_msf.cli.arguments import AsJson, DepthUnit
 from keras_msf.cli.quiet import start_tensorflow
 from keras_msf.core.text import printable
-from keras_msf.data.readers import KNOWN_CLASS_SETS, KNOWN_LAYOUTS, LAYOUTS
+from keras_msf.data.readers import KNOWN_CLASS_SETS, KNOWN_LAYOUTS, LAYOUT_NAMES, LAYOUTS
 from keras_msf.data.sample import ReaderOptions
 
 _WITH_DEPTH_KINDS = " and ".join(layout.title for layout in LAYOUTS if layout.has_depth_kinds)
@@ -20,6 +20,8 @@ def records_name(src: Path) -> str:
     path = src.resolve()
     if path.is_dir():
         return path.name
+    if path.suffix.lower() == ".zip":
+        return path.stem
     folder = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
     return folder.name if path.stem.lower() == "msf" else f"{folder.name}-{path.stem}"
 
@@ -38,7 +40,7 @@ def default_records(src: Path) -> Path:
 
 
 def prepare(
-    src: Annotated[Path, Argument(metavar="SRC", help=f"A dataset in one of these layouts: {KNOWN_LAYOUTS}.")],
+    src: Annotated[Path, Argument(metavar="SRC", help=f"A folder or zip in one of these layouts: {KNOWN_LAYOUTS}.")],
     out: Annotated[
         Path | None, Option(help="The records folder. By default, tfrecords/FOLDER or tfrecords/FOLDER-FILE.")
     ] = None,
@@ -50,13 +52,16 @@ def prepare(
     unlabelled: Annotated[
         str | None, Option(help="What pixels outside every shape are: void (not labelled) or background.")
     ] = None,
+    layout: Annotated[
+        str | None, Option(help=f"Read SRC in this layout, whatever it looks like: {', '.join(LAYOUT_NAMES)}.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a folder of labelled frames and write it as TFRecords."""
     from keras_msf.data.prepare.preparing import write_records
     from keras_msf.data.prepare.shards import JpegCheck
 
-    options = ReaderOptions(classes, depth_kind, unlabelled)
+    options = ReaderOptions(classes, depth_kind, unlabelled, layout)
     records = write_records(src, out or default_records(src), depth_unit, options, JpegCheck(start_tensorflow))
     if as_json:
         print(json.dumps(records.manifest.to_json(), indent=2))

@@ -1,6 +1,6 @@
 """What every reader returns: a dataset's classes, and its frames, which are decoded only on demand."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
@@ -12,6 +12,8 @@ from keras_msf.imaging.decoding import Photo
 SPLITS = ("train", "val", "test")
 GAP = "gap"
 """The split of frames that lie between train and val in a recording, and resemble both."""
+UNLABELLED = "unlabelled"
+"""The split of photos that have no labels, and that resemble no frame of val or test."""
 Content = TypeVar("Content")
 
 
@@ -30,7 +32,7 @@ class Part(Generic[Content]):
 class Sample:
     """One frame. Labels are read as uint8 class ids, depth in the source's unit, and instances as Cityscapes' ids.
 
-    A sample without labels is stored without them, and reads back as all void.
+    A sample without labels goes into the split `unlabelled`. One that is `model_labelled` is never in val or test.
     """
 
     name: str
@@ -38,6 +40,7 @@ class Sample:
     labels: Part[Array] | None = None
     depth: Part[Array] | None = None
     instances: Part[Array] | None = None
+    model_labelled: bool = False
 
 
 Splits: TypeAlias = dict[str, list[Sample]]
@@ -69,14 +72,16 @@ class Shapes(NamedTuple):
         background: The class id of pixels outside every shape.
         background_is_drawn: Whether some shapes have that class too. With `unlabelled="void"`, the reader must then
             make the outside void itself.
-        mostly_strokes: Whether most shapes are lines or points.
         blank: The names of the frames that have no shape.
+        default: What the reader took the outside for without `unlabelled=`, if its files showed that.
+        is_painted: Whether there are brush masks, which may be scribbles.
     """
 
     background: int
     background_is_drawn: bool = False
-    mostly_strokes: bool = False
     blank: frozenset[str] = frozenset()
+    default: str | None = None
+    is_painted: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,9 @@ class Source:
         if_absent: For each class id that is a guess, the error to raise if no mask holds that id.
         shapes: Set for drawn labels, until the user has said what lies outside the shapes.
         can_renumber: Whether the files name their classes without numbering them, so that we choose the ids.
+        problems: Faults that belong to no sample. They are reported together with the samples' own.
+        prelabel_marks: The hashes of the pre-labels that the frames were given.
+        report: Logs what the reader noticed, once every frame has been read.
     """
 
     layout: str
@@ -102,6 +110,9 @@ class Source:
     if_absent: Mapping[int, InputError] = field(default_factory=dict)
     shapes: Shapes | None = None
     can_renumber: bool = False
+    problems: Sequence[InputError] = ()
+    prelabel_marks: frozenset[str] = frozenset()
+    report: Callable[[], None] | None = None
 
     @property
     def samples(self) -> list[Sample]:
@@ -122,3 +133,4 @@ class ReaderOptions(NamedTuple):
     classes: int | None = None
     depth_kind: str | None = None
     unlabelled: str | None = None
+    layout: str | None = None

@@ -2,14 +2,19 @@
 
 import io
 import struct
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from keras_msf.core import Array, InputError, Size, as_input_error, errors_at
+from keras_msf.core.frame import MAX_PIXELS
 
 # Pillow runs Ghostscript for EPS, and only recognises the others. It opens MPO as JPEG.
 _NOT_READ = ("EPS", "WMF", "MPEG", "HDF5", "GRIB", "BUFR", "IPTC")
@@ -29,6 +34,12 @@ PLANE_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 """The suffixes of masks and depth."""
 _LOSSY_FORMATS = ("JPEG", "MPO", "WEBP", "AVIF")
 _DAMAGED = "Copy or export such files again, or move them away."
+MAX_FILE_PIXELS = 102_000_000
+"""What a 100-megapixel camera saves. A dataset's photo or mask of over `MAX_PIXELS` is reduced as it is read."""
+_MAX_REDUCED_PIXELS = 8_000_000
+_ONE_LARGE_FILE = threading.Lock()
+# Pillow warns from 89 million pixels, a little below our own limit.
+warnings.filterwarnings("ignore", r"Image size \((89|9\d|10[01])\d{6} pixels", Image.DecompressionBombWarning)
 # A 16-bit picture reaches a quarter of its range. Millimetres indoors and a 12-bit sensor's counts do not.
 MIN_WHITE_LEVEL = 64
 # By EXIF orientation. `ImageOps.exif_transpose` writes the tags out again, and fails on cameras' malformed ones.
@@ -65,6 +76,12 @@ class Photo(NamedTuple):
     """Whether its EXIF tag rotated or mirrored it."""
     jpeg: bytes | None = None
     """The file's bytes, if it is a JPEG that any decoder turns into `rgb`."""
+    reduced_from: Size | None = None
+
+    @property
+    def full_size(self) -> Size:
+        """The upright size of the file, in which shapes were drawn."""
+        return self.reduced_from or Size.of(self.rgb)
 
 
 class Mask(NamedTuple):
@@ -79,9 +96,24 @@ class _DecodedImage(NamedTuple):
     was_16_bit: bool
     """Whether Pillow kept only the high byte of 16-bit colour."""
     lossy: bool
+    full_size: Size
 
 
-def _load(file: Encoded) -> _DecodedImage:
+def check_file_size(size: Size) -> Size:
+    if size.width * size.height > MAX_FILE_PIXELS:
+        raise InputError(f"{size} is over the limit of {MAX_FILE_PIXELS:,} pixels.", "Use a smaller size.")
+    return size
+
+
+def reduced_size(size: Size) -> Size:
+    """Divide a size that is over the limit by 2 or 4, at which JPEG decodes directly."""
+    pixels = size.width * size.height
+    factor = 1 if pixels <= MAX_PIXELS else 2 if pixels <= 4 * _MAX_REDUCED_PIXELS else 4
+    return Size(*(-(-side // factor) for side in size))
+
+
+@contextmanager
+def _opened(file: Encoded) -> Iterator[ImageFile.ImageFile]:
     # Pillow would read only the small preview in a camera's raw file.
     if isinstance(file, Path) and file.suffix.lower() in UNREADABLE_SUFFIXES:
         remedy = "Convert photos to JPEG or PNG, and float depth to TIFF or NPY."
@@ -93,15 +125,43 @@ def _load(file: Encoded) -> _DecodedImage:
             as_input_error(failures, f"{file} cannot be read as an image", _DAMAGED),
             Image.open(file if isinstance(file, Path) else io.BytesIO(file.content), formats=_FORMATS) as image,
         ):
-            Size(*image.size).within_limit()
-            was_16_bit = image.mode in ("RGB", "RGBA") and image.format != "BMP" and ";16" in str(image.tile[:1])
-            image.load()
-            transpose = _TRANSPOSES.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-            lossy = image.format in _LOSSY_FORMATS or "jpeg" in str(image.info.get("compression"))
-            upright = image if transpose is None else image.transpose(transpose)
-            return _DecodedImage(upright, transpose is not None, was_16_bit, lossy)
+            yield image
     except Image.DecompressionBombError as error:
-        raise Size.too_large(str(file)) from error
+        raise InputError(f"{file} is far over the limit on a frame's pixels.", "Use a smaller size.") from error
+
+
+def _orientation(image: Image.Image, stored: Size) -> tuple[Image.Transpose | None, Size]:
+    """Return what makes an image upright, and its size then."""
+    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return _TRANSPOSES.get(orientation), Size(*stored[::-1]) if orientation in (5, 6, 7, 8) else stored
+
+
+def read_size(file: Encoded) -> Size:
+    """Return an image's upright size before any reduction, from the header where that is enough."""
+    with _opened(file) as image:
+        stored = check_file_size(Size(*image.size))
+        # Pillow turns a TIFF upright by itself, and its size says so from the start.
+        return stored if image.format == "TIFF" else _orientation(image, stored)[1]
+
+
+def _load(file: Encoded, resampling: Image.Resampling | None = None) -> _DecodedImage:
+    """With a `resampling`, a file over the limit is reduced. Without, it is refused."""
+    with _opened(file) as image:
+        stored = Size(*image.size)
+        target = stored.within_limit() if resampling is None else reduced_size(check_file_size(stored))
+        was_16_bit = image.mode in ("RGB", "RGBA") and image.format != "BMP" and ";16" in str(image.tile[:1])
+        lossy = image.format in _LOSSY_FORMATS or "jpeg" in str(image.info.get("compression"))
+        with nullcontext() if target == stored else _ONE_LARGE_FILE:
+            if target != stored:
+                image.draft(None, (max(1, target.width - 1), max(1, target.height - 1)))
+            image.load()
+            transpose, full_size = _orientation(image, stored)
+            # Pillow's filters take neither palettes nor 16 bits.
+            is_smooth = resampling is not None and image.mode in ("L", "RGB", "CMYK")
+            method = resampling if is_smooth else Image.Resampling.NEAREST
+            small = image if target == stored else image.resize(target, method)
+        upright = small if transpose is None else small.transpose(transpose)
+        return _DecodedImage(upright, transpose is not None, was_16_bit, lossy, full_size)
 
 
 def _is_array(file: Encoded) -> bool:
@@ -120,8 +180,8 @@ def _load_array(path: Encoded) -> Array:
     return np.array(plane, plane.dtype.newbyteorder("="), order="C")
 
 
-def read_photo(file: Encoded, keep_jpeg: bool = True) -> Photo:
-    image, rotated, was_16_bit, _ = _load(file)
+def read_photo(file: Encoded, keep_jpeg: bool = True, may_reduce: bool = True) -> Photo:
+    image, rotated, was_16_bit, _, full_size = _load(file, Image.Resampling.BOX if may_reduce else None)
     is_16_bit_grey = image.mode.startswith("I;16")
     if is_16_bit_grey:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -133,13 +193,15 @@ def read_photo(file: Encoded, keep_jpeg: bool = True) -> Photo:
             f"{file} has more than 8 bits and no clear white level, like a depth map or a sensor's raw counts.",
             "Give the colour images, as 8 bits or scaled to the whole of 16.",
         )
+    if full_size.width * full_size.height > MAX_PIXELS:
+        return Photo(rgb, rotated, reduced_from=full_size)
     plain_jpeg = keep_jpeg and image.format == "JPEG" and image.mode == "RGB" and not rotated
     return Photo(rgb, rotated, file.read_bytes() if plain_jpeg and isinstance(file, Path) else None)
 
 
 def read_rgb(file: Encoded) -> Array:
     """Return uint8 [H, W, 3], red first."""
-    return read_photo(file, keep_jpeg=False).rgb
+    return read_photo(file, keep_jpeg=False, may_reduce=False).rgb
 
 
 def _without_alpha(file: Encoded, image: Image.Image) -> Array:
@@ -160,7 +222,7 @@ def read_mask(file: Encoded) -> Mask:
     if _is_array(file):
         values = _load_array(file)
     else:
-        image, _, was_16_bit, lossy = _load(file)
+        image, _, was_16_bit, lossy, _ = _load(file, Image.Resampling.NEAREST)
         if lossy:
             raise InputError(f"{file} is JPEG, WebP or AVIF, whose compression alters ids.", "Export masks as PNG.")
         if was_16_bit or image.mode in ("CMYK", "LAB", "YCbCr"):

@@ -104,15 +104,16 @@ class _LabelMe(_Tool):
         return "".join(f"{name}\n" for name in self.classes)
 
     def entry(self, index: int, image: str, labels: Array) -> tuple[str, str]:
-        size, shapes = Size.of(labels), []
+        size = Size.of(labels)
+        shapes: list[dict[str, Any]] = []
         canvas = Image.new("L", size, VOID)
         for class_id, corners in _polygons(labels):
             ImageDraw.Draw(canvas).polygon(corners, fill=class_id, outline=class_id)
             label = "__ignore__" if class_id == VOID else self.classes[class_id]
             shapes.append({"label": label, "points": corners, "group_id": None, "shape_type": "polygon", "flags": {}})
         mark = mark_of(np.asarray(canvas), self.classes)
-        document = {"version": "5.0.0", "flags": {}, "shapes": shapes, "imagePath": Path(image).name, "imageData": None}
-        return json.dumps(document | {"imageHeight": size.height, "imageWidth": size.width, _ATTRIBUTE: mark}), mark
+        photo = {"imagePath": Path(image).name, "imageData": None, "imageHeight": size.height, "imageWidth": size.width}
+        return json.dumps({"version": "5.0.0", "flags": {}, "shapes": shapes, **photo, _ATTRIBUTE: mark}), mark
 
 
 class _Cvat(_Tool):

@@ -9,6 +9,7 @@ import numpy as np
 from keras_msf.core import VOID, Array, Classes, Frame, progress
 from keras_msf.data.records.manifest import PAGE_NAME
 from keras_msf.data.records.store import Records
+from keras_msf.data.sample import UNLABELLED
 from keras_msf.imaging import drawing
 from keras_msf.reports import page
 from keras_msf.reports.statistics import DEPTH_EDGES, SplitStatistics
@@ -68,9 +69,10 @@ def inspect(records: Records, out: str | os.PathLike[str] | None = None) -> Path
                 examples.append(_example(frame, split, records.classes))
                 extra += index not in spread
                 unshown &= ~visible
+    labelled = {split: statistics for split, statistics in splits.items() if split != UNLABELLED}
     absent = {
         split: names
-        for split, statistics in splits.items()
+        for split, statistics in labelled.items()
         if (names := [name for name, pixels in zip(records.classes, statistics.pixels, strict=False) if not pixels])
     }
     page.write(
@@ -80,6 +82,7 @@ def inspect(records: Records, out: str | os.PathLike[str] | None = None) -> Path
         records=records,
         classes=records.classes,
         splits=splits,
+        labelled=labelled,
         absent=absent,
         chart=_depth_chart(np.sum([statistics.depth_histogram for statistics in splits.values()], 0)),
         examples=examples,

@@ -9,9 +9,10 @@ import numpy as np
 
 from keras_msf.core import VOID, Array, InputError, Size, logger, refuse_all, warn_about
 from keras_msf.core.depth import INDOOR_METRES, METRES_PER_UNIT, check_unambiguous, likely_units
+from keras_msf.core.frame import MAX_PIXELS
 from keras_msf.data.prepare.class_balance import ClassBalance
 from keras_msf.data.prepare.relabelling import ASK_FOR_UNLABELLED
-from keras_msf.data.sample import GAP, DecodedSample, Sample, Source
+from keras_msf.data.sample import GAP, UNLABELLED, DecodedSample, Sample, Source
 
 _WHITE = 255
 # Below this, shapes are as likely to be scribbles as small objects.
@@ -26,6 +27,7 @@ class FrameStats:
     size: Size
     digest: bytes
     rotated: bool
+    reduced: bool
     label_histogram: Array
     max_count: int
     median_metres: float | None
@@ -40,7 +42,16 @@ class FrameStats:
             scale = depth.metres_per_count if depth.from_sensor else None
         histogram = np.bincount([VOID] if frame.labels is None else frame.labels.ravel(), minlength=256)
         digest = hashlib.sha256(rgb.data).digest()
-        return cls(Size.of(rgb), digest, frame.photo.rotated, histogram, max_count, median, scale)
+        return cls(
+            Size.of(rgb),
+            digest,
+            frame.photo.rotated,
+            bool(frame.photo.reduced_from),
+            histogram,
+            max_count,
+            median,
+            scale,
+        )
 
 
 class Audit:
@@ -48,11 +59,12 @@ class Audit:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self.problems: list[InputError] = []
+        self.problems = list(source.problems)
         self.sizes: Counter[Size] = Counter()
         self.balance: dict[str, ClassBalance] = defaultdict(lambda: ClassBalance(len(source.classes)))
         self._first_seen: dict[bytes, tuple[str, Sample]] = {}
         self._rotated: list[object] = []
+        self._reduced: list[object] = []
         self._binary_masks: list[object] = []
         self._void_beside_classes = False
         self._depth_files: list[object] = []
@@ -61,11 +73,14 @@ class Audit:
         self._sensor_scale: float | None = None
 
     def add(self, split: str, sample: Sample, stats: FrameStats) -> None:
-        self.sizes[stats.size] += 1
+        self.sizes[stats.size] += split != UNLABELLED
         self.balance[split].add(stats.label_histogram)
         # Only the user's own splits can be at fault, and an automatic val split came from their train.
-        is_from_train = split != "test" and not self._source.splits.get("val")
-        self._check_duplicate("train" if is_from_train else split, sample, stats.digest)
+        is_from_train = split == GAP or (split != "test" and not self._source.splits.get("val"))
+        if sample.labels and not sample.model_labelled:
+            self._check_duplicate("train" if is_from_train else split, sample, stats.digest)
+        if stats.reduced:
+            self._reduced.append(sample.rgb.origin)
         if stats.rotated:
             self._rotated.append(sample.rgb.origin)
         if stats.label_histogram[VOID] and stats.label_histogram[1:VOID].any():
@@ -119,11 +134,14 @@ class Audit:
         refuse_all(f"Nothing was written, because of {count}:", problems)
         self._check_coverage(pixels)
         for split, balance in self.balance.items():
-            if split != GAP and not balance.pixels.any():
+            if split not in (GAP, UNLABELLED) and not balance.pixels.any():
                 raise InputError(f"Every pixel of the {split} split is void. Check its masks.")
         if "train" in self.balance:
             self._check_train(self.balance["train"].pixels)
         warn_about("photos were rotated upright by their EXIF tag; check their masks with msf inspect", self._rotated)
+        warn_about(f"photos have over {MAX_PIXELS:,} pixels, and were reduced with their labels", self._reduced)
+        if self._source.report:
+            self._source.report()
         if self._medians:
             self._log_depth(statistics.median(self._medians))
 

@@ -1,13 +1,14 @@
 """Reading one sample's files, and collecting every error in them."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
-from keras_msf.core import Array, InputError, Size
+from keras_msf.core import Array, InputError, Size, resize_nearest
 from keras_msf.core.depth import INVALID_COUNT, DepthUnit, MissingUnitError, metres_per_unit, to_metres
 from keras_msf.data.sample import Content, DecodedSample, Depth, Part, Sample
-from keras_msf.imaging.decoding import Photo
+from keras_msf.imaging.decoding import IMAGE_SUFFIXES, Photo, read_size, reduced_size
 
 _FLOAT_STEP_METRES = 1e-4
 
@@ -23,8 +24,11 @@ def _as_counts(depth: Array, unit: DepthUnit | None) -> Depth:
 
 
 def _size_mismatch(origin: object, size: Size, sample: Sample, photo: Photo) -> InputError:
-    fault = f"{origin} is {size}, but {sample.rgb.origin} is {Size.of(photo.rgb)}"
-    if photo.rotated and size[::-1] == Size.of(photo.rgb):
+    # A large mask was reduced as it was read.
+    if isinstance(origin, Path) and origin.suffix.lower() in IMAGE_SUFFIXES:
+        size = read_size(origin)
+    fault = f"{origin} is {size}, but {sample.rgb.origin} is {photo.full_size}"
+    if photo.rotated and size[::-1] == photo.full_size:
         remedy = (
             "Masks, shapes and depth must match the upright photo. Lay them over the photo without its EXIF "
             "orientation tag: remove that tag only if they fit, and otherwise export them again."
@@ -50,9 +54,12 @@ def load(sample: Sample, depth_unit: DepthUnit | None) -> DecodedSample | list[I
 
     def read_plane(part: Part[Array] | None) -> Array | None:
         plane = attempt(part.origin, part.read) if part else None
-        if part and photo and plane is not None and Size.of(plane) != Size.of(photo.rgb):
+        if not (part and photo) or plane is None:
+            return None
+        if reduced_size(Size.of(plane)) != Size.of(photo.rgb):
             errors[str(part.origin)] = _size_mismatch(part.origin, Size.of(plane), sample, photo)
-        return plane
+            return plane
+        return resize_nearest(plane, Size.of(photo.rgb))
 
     labels, stored_depth, instances = map(read_plane, (sample.labels, sample.depth, sample.instances))
     depth = None

@@ -2,7 +2,7 @@
 
 Val should be about a tenth, have no neighbours in train, and stay the same as the dataset grows. In order:
 
-1. A frame that earlier records hold keeps its split.
+1. A frame that earlier records hold keeps its split. Val takes no new frames until it is far too small.
 2. Neighbours form groups, which stay together. A hash of its first frame's name puts one group in ten into val.
 3. A group of over 64 frames is a recording. Val takes parts of it, and their neighbours go into the split `gap`.
 4. If val is still too small, it takes more groups, and then 1 to 4 repeat with a stricter meaning of neighbour.
@@ -30,6 +30,7 @@ from keras_msf.imaging.folders import natural_order
 _SPLITS = ("train", "val", GAP)
 _FOLDS, _MAX_BLOCK_FRAMES = 10, 8
 _MIN_FRACTION, _MAX_FRACTION = 0.05, 0.25
+_MIN_FRACTION_TO_KEEP = 0.025
 _MAX_GROUP_FRAMES, _RECORDING_PERIOD = 64, 200
 _MAX_RETRIES = 3
 
@@ -117,20 +118,27 @@ class _Selection:
                 self._val |= added
 
 
-def _assign(names: Sequence[str], neighbours: Neighbours, earlier: Mapping[str, Array]) -> tuple[Array, Similarity]:
+def _assign(
+    names: Sequence[str], neighbours: Neighbours, earlier: Mapping[str, Array], keep_val: bool
+) -> tuple[Array, Similarity]:
     """Return each frame's split, and the level of similarity at which val has no neighbours in train."""
     priorities, val = list(map(_priority, names)), np.zeros(len(names), bool)
     has_new_frames = not (earlier["train"] | earlier["val"] | earlier[GAP]).all()
+    is_fixed = keep_val and (earlier["val"] & ~earlier["train"]).mean() >= _MIN_FRACTION_TO_KEEP
     for level in reversed(Similarity):
         groups = sorted(neighbours.groups(level), key=lambda group: priorities[group[0]])
         selection = _Selection(val, neighbours, level, earlier)
         selection.keep_earlier_val()
-        selection.add_by_name(groups, priorities)
-        selection.top_up(groups, priorities)
+        if not is_fixed:
+            selection.add_by_name(groups, priorities)
+            selection.top_up(groups, priorities)
         if level == Similarity.NEAR:
             gap = neighbours.around(val, level)
-        if selection.is_enough or (not has_new_frames and val.any() and val[earlier["val"]].all()):
+        is_kept = val.any() and val[earlier["val"]].all()
+        if is_kept if is_fixed else selection.is_enough or (is_kept and not has_new_frames):
             break
+    if is_fixed:
+        gap |= neighbours.around(val, min(level, Similarity.AUGMENTED))
     if val.all() or not val.any():
         return np.array(["val"] + ["train"] * (len(names) - 1)), level
     # A gap must leave something to train on.
@@ -145,9 +153,10 @@ def _classes_in(sample: Sample) -> set[int]:
     return set()
 
 
-def _needed_in_train(samples: Sequence[Sample], splits: Array) -> list[int]:
-    """Return the index of one held-out frame for each class that train lacks."""
+def _needed_in_train(samples: Sequence[Sample], splits: Array, was_val: Array) -> list[int]:
+    """Return the index of one held-out frame for each class that train lacks, sparing the earlier val."""
     held_out, train = np.flatnonzero(splits != "train").tolist(), np.flatnonzero(splits == "train").tolist()
+    held_out.sort(key=lambda index: not was_val[index])
     found = threads.map_on_cores(_classes_in, (samples[index] for index in held_out))
     frame_of = {class_id: index for index, classes in zip(held_out, found, strict=True) for class_id in classes}
     for classes in threads.map_on_cores(_classes_in, (samples[index] for index in train)):
@@ -157,24 +166,26 @@ def _needed_in_train(samples: Sequence[Sample], splits: Array) -> list[int]:
     return list(frame_of.values())
 
 
-def split_off_val(samples: Sequence[Sample], earlier_fingerprints: Mapping[str, Array]) -> Splits:
-    """Return train, val and the gap between them. Samples without labels cannot be scored, so they stay in train."""
-    labelled = [index for index, sample in enumerate(samples) if sample.labels]
-    if len(labelled) < 2:
+def split_off_val(samples: Sequence[Sample], earlier_fingerprints: Mapping[str, Array], keep_val: bool) -> Splits:
+    """Return train, val and the gap between them. `keep_val` says that the earlier val was made by these rules."""
+    if len(samples) < 2:
         return {"train": list(samples)}
-    order = sorted(labelled, key=lambda index: natural_order(samples[index].name))
+    order = sorted(range(len(samples)), key=lambda index: natural_order(samples[index].name))
     ordered = [samples[index] for index in order]
     names = [sample.name for sample in ordered]
     neighbours = Neighbours(names, appearances_of(ordered))
-    known = dict.fromkeys(_SPLITS, fingerprints.stack([])) | dict(earlier_fingerprints)
+    known = dict.fromkeys(_SPLITS, fingerprints.stack([]))
+    # Records without val were never trained on.
+    if "val" in earlier_fingerprints:
+        known |= earlier_fingerprints
     earlier = {split: fingerprints.among(neighbours.fingerprints, known[split]) for split in _SPLITS}
-    splits, level = _assign(names, neighbours, earlier)
+    splits, level = _assign(names, neighbours, earlier, keep_val)
     for _ in range(_MAX_RETRIES):
-        if not (needed := _needed_in_train(ordered, splits)):
+        if not (needed := _needed_in_train(ordered, splits, earlier["val"])):
             break
         earlier["train"][needed], earlier["val"][needed] = True, False
-        splits, level = _assign(names, neighbours, earlier)
+        splits, level = _assign(names, neighbours, earlier, keep_val)
     if level != Similarity.NEAR:
         logger.warning("Too few frames differ from the rest, so val may resemble train. Add other places or views.")
     split_of = dict(zip(order, splits.tolist(), strict=True))
-    return {split: [s for i, s in enumerate(samples) if split_of.get(i, "train") == split] for split in _SPLITS}
+    return {split: [s for i, s in enumerate(samples) if split_of[i] == split] for split in _SPLITS}

@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from keras_msf.core import VOID, Array, InputError, Size, refuse_all
+from keras_msf.core import VOID, Array, InputError, refuse_all
 from keras_msf.data.readers.helpers import coco_masks, json_files
 from keras_msf.data.readers.helpers.coco_images import ImageIndex, split_in
 from keras_msf.data.readers.helpers.json_files import background_among, class_name, expecting, has_keys, read_json
 from keras_msf.data.readers.helpers.pairing import add_depth
+from keras_msf.data.readers.helpers.sample_folder import root_of
 from keras_msf.data.readers.helpers.split_lists import group_by_split, read_splits
 from keras_msf.data.readers.helpers.text_files import make_classes
 from keras_msf.data.sample import Part, ReaderOptions, Sample, Shapes, Source, Splits
@@ -19,13 +20,14 @@ from keras_msf.imaging.folders import ALL_LEVELS, frame_name, natural_order, rel
 
 _KIND = "a COCO instances file"
 _SIGNATURES = (["annotations"], ["categories"], ["images", "file_name"])
-_OTHER_TASKS = re.compile(r"(captions|person_keypoints|image_info|panoptic|stuff)_")
+_OTHER_TASKS = re.compile(r"(captions|person_keypoints|image_info|panoptic|stuff)_|notes\.json$")
 
 
 def _annotation_files(root: Path, levels: int = ALL_LEVELS) -> list[Path]:
     """A truncated file lacks its last keys, so any one of its three lists will do."""
     paths = (path for path in walk(root, [".json"], levels) if not _OTHER_TASKS.match(path.name))
-    return [path for path in paths if any(has_keys(path, *keys) for keys in _SIGNATURES)]
+    fitting = (path for path in paths if any(has_keys(path, *keys) for keys in _SIGNATURES))
+    return [path for path in fitting if not json_files.is_from_label_studio(path)]
 
 
 def _is_from_label_studio(document: dict[str, Any]) -> bool:
@@ -38,6 +40,7 @@ def _draw(
     objects: list[dict[str, Any]],
     ids: dict[Any, int],
     outside: int,
+    overlaps: coco_masks.Overlaps,
     upright_photo: Part[Photo] | None,
 ) -> Array:
     """Label Studio scales a rotated photo's shapes to its stored size. Give `upright_photo` to scale them back."""
@@ -49,14 +52,19 @@ def _draw(
             raise InputError(f"{origin} has category ids that name no class: {unknown}.", "List them under categories.")
         masks = [(ids[annotation["category_id"]], annotation["segmentation"]) for annotation in objects]
         size = json_files.frame_size(image["width"], image["height"])
-        if upright_photo and (photo := upright_photo.read()).rotated and (upright := Size.of(photo.rgb)) == size[::-1]:
+        if upright_photo and (photo := upright_photo.read()).rotated and (upright := photo.full_size) == size[::-1]:
             zoom = upright.width / size.width, upright.height / size.height
             masks, size = [(class_id, coco_masks.stretched(shape, *zoom)) for class_id, shape in masks], upright
-        return coco_masks.draw(masks, size, outside)
+        return coco_masks.draw(masks, size, outside, partial(overlaps.add, origin))
 
 
 def _read_frames(
-    path: Path, document: dict[str, Any], index: ImageIndex, names: list[str], outside: int
+    path: Path,
+    document: dict[str, Any],
+    index: ImageIndex,
+    names: list[str],
+    outside: int,
+    overlaps: coco_masks.Overlaps,
 ) -> list[tuple[Sample, bool]]:
     """Return each frame, and whether it has no annotations."""
     categories = {category["id"]: class_name(category["name"]) for category in document["categories"]}
@@ -76,7 +84,9 @@ def _read_frames(
         file_name = PurePosixPath(frame_name(image["file_name"]).replace("\\", "/"))
         origin = f"{file_name} of {path}"
         photo, own = index.find(file_name, path), objects[image["id"]]
-        draw = partial(_draw, origin, image, own, ids, outside, photo if _is_from_label_studio(document) else None)
+        draw = partial(
+            _draw, origin, image, own, ids, outside, overlaps, photo if _is_from_label_studio(document) else None
+        )
         samples.append((Sample(str(file_name.with_suffix("")), photo, Part(origin, draw)), not own))
     return samples
 
@@ -96,15 +106,14 @@ def recognises(root: Path) -> bool:
 
 
 def read(src: Path, options: ReaderOptions) -> Source:
-    root = src
-    if not src.is_dir():
-        root = src.absolute().parent
-        root = root.parent if root.name.lower() == "annotations" else root
+    root, overlaps = root_of(src), coco_masks.Overlaps()
     documents, listed = {}, []
     for path in _annotation_files(root) if src.is_dir() else [src]:
         with expecting(_KIND, path):
             documents[path] = read_json(path)
             listed += _class_names(documents[path])
+    if not listed:
+        raise InputError(f"{src} has no COCO file that lists categories.", "Export it again with the annotations.")
     background = background_among(listed) or "background"
     names = list(dict.fromkeys([background, *listed]))
     classes, index = make_classes(src, names), ImageIndex(root)
@@ -115,13 +124,13 @@ def read(src: Path, options: ReaderOptions) -> Source:
     for path, document in documents.items():
         split = split_in(relative_name(path, root)) or "train"
         with expecting(_KIND, path):
-            for sample, is_blank in _read_frames(path, document, index, names, outside):
+            for sample, is_blank in _read_frames(path, document, index, names, outside, overlaps):
                 frames.append((split, sample))
                 if is_blank:
                     blank_origins.add(_origin(sample))
             ids = {category["id"] for category in document["categories"] if class_name(category["name"]) == background}
             is_drawn |= any(annotation["category_id"] in ids for annotation in document["annotations"])
-    source = Source("coco", classes, _divide(root, frames, options), can_renumber=True)
+    source = Source("coco", classes, _divide(root, frames, options), can_renumber=True, report=overlaps.report)
     blank = frozenset(sample.name for sample in source.samples if _origin(sample) in blank_origins)
     return replace(source, shapes=Shapes(0, is_drawn, blank=blank))
 

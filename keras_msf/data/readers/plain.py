@@ -15,8 +15,10 @@ from keras_msf.imaging.folders import child, folder_in, subfolders, walk
 def recognises(root: Path) -> bool:
     if not ((labels := folder_in(root, "labels")) and folder_in(root, "rgb")):
         return False
-    # LabelMe's users keep their JSON in such a folder too.
-    return any(walk(labels, PLANE_SUFFIXES)) or not any(walk(labels, [".json"]))
+    if not child(root, "classes.txt") and any(walk(root, [".csv"], 0)):
+        return False
+    # The users of labelling tools keep their exports in such a folder too.
+    return any(walk(labels, PLANE_SUFFIXES)) or not any(walk(labels, [".json", ".xml", ".zip"]))
 
 
 def read(root: Path, options: ReaderOptions) -> Source:
@@ -30,6 +32,9 @@ def read(root: Path, options: ReaderOptions) -> Source:
     nested = not any(walk(rgb, IMAGE_SUFFIXES, 0))
     warn_about(f"folders among the images of {rgb} are skipped", [] if nested else subfolders(rgb))
     samples = pair(
-        photos(rgb, nested), planes(labels, table.read, nested), planes(depth, read_depth, nested) if depth else None
+        photos(rgb, nested),
+        planes(labels, table.read, nested),
+        planes(depth, read_depth, nested) if depth else None,
+        partly_labelled=True,
     )
     return Source("plain", classes, read_splits(root, samples), assumes_void=assumes_void, if_absent=if_absent)

@@ -1,9 +1,12 @@
 """Pascal VOC's layout, as VOC itself, LabelMe's converter and CVAT's "Segmentation mask" export write it."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 from pathlib import Path
+
+import numpy as np
 
 from keras_msf.core import VOID, Classes, Colour, InputError
 from keras_msf.core.threads import map_on_cores
@@ -11,9 +14,10 @@ from keras_msf.data.readers.helpers.class_lists import ClassList, read_classes
 from keras_msf.data.readers.helpers.json_files import background_among
 from keras_msf.data.readers.helpers.label_table import LabelTable
 from keras_msf.data.readers.helpers.pairing import add_depth, pair, photos, planes
+from keras_msf.data.readers.helpers.sample_folder import read_note
 from keras_msf.data.readers.helpers.split_lists import divide, find_lists
 from keras_msf.data.readers.helpers.text_files import colour_table, make_classes, parse_colour, read_lines
-from keras_msf.data.sample import ReaderOptions, Sample, Shapes, Source
+from keras_msf.data.sample import Part, ReaderOptions, Sample, Shapes, Source
 from keras_msf.imaging.folders import child, entries, folder_in
 
 _OFFICIAL_NAMES = (
@@ -66,29 +70,43 @@ def _is_blank(background: int, sample: Sample) -> bool:
         return False
 
 
+def _filled(sample: Sample, background: int) -> Sample:
+    blank = Part(sample.rgb.origin, lambda: np.full(sample.rgb.read().rgb.shape[:2], background, np.uint8))
+    return replace(sample, labels=sample.labels or blank)
+
+
 def recognises(root: Path) -> bool:
     return folder_in(root, *_MASK_FOLDERS) is not None
 
 
 def read(root: Path, options: ReaderOptions) -> Source:
-    masks, images = folder_in(root, *_MASK_FOLDERS) or root, folder_in(root, "JPEGImages", "images")
+    masks, images = folder_in(root, *_MASK_FOLDERS) or root, folder_in(root, "JPEGImages", "images", "rgb")
     if not images:
         raise InputError(f"{root} has no JPEGImages/. Put the photos there, or export again with the images saved.")
     if_absent: dict[int, InputError] = {}
-    assumes_void = False
+    assumes_void = is_official = False
     if label_map := child(root, "labelmap.txt"):
         classes, table = _read_label_map(label_map)
     else:
         classes, ids, if_absent, assumes_void = _class_list(root, masks)
+        is_official = classes.names == _OFFICIAL_NAMES
         table = LabelTable(ids, "Add them to the class list.", {palette_colour(index): i for index, i in ids.items()})
-    samples = add_depth(root, pair(photos(images, nested=True), planes(masks, table.read, nested=True)), options)
+    paired = pair(photos(images, nested=True), planes(masks, table.read, nested=True), partly_labelled=True)
+    samples = add_depth(root, paired, options)
     lists = find_lists(root)
     if image_sets := folder_in(root, "ImageSets/Segmentation"):
         for split, lines in find_lists(image_sets).items():
             lists[split] = [*lists.get(split, []), *lines]
+    background = background_among(list(classes))
+    if background and label_map and options.unlabelled == "background" and not read_note(root):
+        # CVAT writes no mask for a frame without shapes.
+        samples = {name: _filled(sample, classes.names.index(background)) for name, sample in samples.items()}
     splits = divide(samples, lists)
+    if is_official:
+        # Most of its photos belong to its other tasks.
+        splits["train"] = [sample for sample in splits["train"] if sample.labels]
     shapes = None
-    if background := background_among(list(classes)):
+    if background:
         listed = [] if options.unlabelled == "background" else [sample for part in splits.values() for sample in part]
         background_id = classes.names.index(background)
         is_blank = map_on_cores(partial(_is_blank, background_id), listed)

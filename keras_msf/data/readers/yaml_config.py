@@ -72,6 +72,7 @@ def _read(path: Path, options: ReaderOptions) -> Source:
         Files(patterns["rgb"], found["rgb"], decoding.read_photo),
         Files(patterns["labels"], found["labels"], labels.table.read),
         Files(patterns["depth"], found["depth"], decoding.read_depth) if wants_depth else None,
+        partly_labelled=True,
     )
     if "depth_unit" in fields and "depth" not in fields:
         raise InputError("it has `depth_unit:` but no `depth:`. Say where the depth files are.")
@@ -87,5 +88,7 @@ def recognises(root: Path) -> bool:
 
 def read(src: Path, options: ReaderOptions) -> Source:
     path = child(src, YAML_NAME, "msf.yml") or src
+    if path.is_dir():
+        raise InputError(f"{src} has no {YAML_NAME}.", "Write one, or give the YAML file itself as SRC.")
     with errors_at(path):
         return _read(path, options)

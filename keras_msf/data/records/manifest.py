@@ -9,7 +9,7 @@ from keras_msf.core import Classes, InputError, Size, storage
 
 FORMAT_VERSION = 1
 FILE_NAME = "manifest.json"
-SHARD_NAME = re.compile(r"(train|val|test|gap)-\d{5,}-[0-9a-f]{12}\.tfrecord")
+SHARD_NAME = re.compile(r"(train|val|test|gap|unlabelled)-\d{5,}-[0-9a-f]{12}\.tfrecord")
 PAGE_NAME = "inspect.html"
 # It also marks the folder as ours, in case the first `prepare` is killed before it has a manifest.
 LOCK_NAME = ".msf-records.lock"

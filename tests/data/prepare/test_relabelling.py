@@ -25,20 +25,25 @@ def pixels(records):
     return {name: sum(split.class_pixels[name] for split in splits) for name in records.classes}
 
 
-@pytest.mark.parametrize(
-    ("shapes", "message"),
-    [
-        ([("floor", "linestrip", [[0, 30], [59, 30]]), ("wall", "point", [[30, 8]])], "lines or points"),
-        ([box("floor", 0, 4), box("wall", 20, 5)], r"cover only 1\.7%"),
-    ],
-)
-def test_scribbles_need_a_choice(src, prepare, shapes, message):
-    draw(src, shapes)
-    with pytest.raises(InputError, match=f'{message}.*`unlabelled="void"`'):
-        prepare()
+@pytest.mark.parametrize("are_strokes", [True, False])
+def test_scribbles_never_become_background_by_default(src, prepare, are_strokes):
+    if are_strokes:
+        draw(src, [("floor", "linestrip", [[0, 30], [59, 30]]), ("wall", "point", [[30, 8]])])
+        assert pixels(prepare()) == {"floor": 2 * 600, "wall": 2 * 97}
+    else:
+        draw(src, [box("floor", 0, 4), box("wall", 20, 5)])
+        with pytest.raises(InputError, match=r'cover only 1\.7%.*`unlabelled="void"`'):
+            prepare()
     void, background = pixels(prepare(unlabelled="void")), pixels(prepare(unlabelled="background"))
     assert list(void) == ["floor", "wall"]
     assert background == void | {"_background_": 2 * 40 * 60 - sum(void.values())}
+
+
+def test_a_frame_with_a_stroke_is_partly_labelled_among_whole_ones(src, prepare):
+    draw(src, [box("floor", 0), box("wall", 20)], "abc")
+    draw(src, [box("floor", 0), box("wall", 20), ("wall", "point", [[50, 30]])], "d")
+    frames = frames_of(prepare())
+    assert [frames[name].labels[39, 0] for name in "abcd"] == [0, 0, 0, 255]
 
 
 def test_background_stays_a_class_where_it_is_drawn(src, prepare, tmp_path):
@@ -50,20 +55,16 @@ def test_background_stays_a_class_where_it_is_drawn(src, prepare, tmp_path):
     assert json.loads(done.stdout)["splits"]["train"]["class_pixels"] == {"background": 100, "cable": 225}
 
 
-@pytest.mark.parametrize(("images", "needs_choice"), [(4, True), (12, False)])
-def test_coco_images_without_annotations_are_not_background(src, prepare, images, needs_choice):
+def test_coco_images_without_annotations_are_not_background(src, prepare):
+    images = 4
     document = coco_document()
     document["images"] = [document["images"][0] | {"id": i, "file_name": f"{i}.png"} for i in range(images)]
     document["annotations"] = [found | {"image_id": i} for found in document["annotations"] for i in range(1, images)]
     write(src / "instances.json", json.dumps(document))
     for seed in range(images):
         save(src / f"images/{seed}.png", photo(seed))
-    if needs_choice:
-        with pytest.raises(InputError, match="1 of the 4 images have no annotations"):
-            prepare()
-    else:
-        assert "0" not in frames_of(prepare())
-    frames = frames_of(records := prepare(unlabelled="void"))
+    assert list(frames_of(prepare(), "unlabelled")) == ["0"]
+    frames = frames_of(records := prepare(unlabelled="void"), "train", "val")
     assert (list(records.classes), len(frames)) == (["wall", "plug"], images - 1)
     assert frames["1"].labels[:, 0].tolist() == [0, 1, 1, 0, 255, 255]
     assert pixels(prepare(unlabelled="background"))["background"] == 48 + 16 * (images - 1)
@@ -83,9 +84,9 @@ def test_cvats_masks_take_the_choice_and_other_masks_refuse_it(src, prepare, roo
     )
     save(src / "JPEGImages/2.png", photo(2))
     save(src / "SegmentationClass/2.png", tiled([(0, 0, 0)]))
-    with pytest.raises(InputError, match="1 of the 3 images have no annotations"):
-        prepare()
-    assert "2" not in frames_of(prepare(unlabelled="void"))
+    save(src / "JPEGImages/3.png", photo(3))
+    assert list(frames_of(prepare(unlabelled="void"), "unlabelled")) == ["2", "3"]
+    assert pixels(prepare(unlabelled="background"))["background"] == 2 * 46 + 2 * 48
     with pytest.raises(InputError, match="Leave out `unlabelled=`"):
         prepare(rooms, unlabelled="void")
 

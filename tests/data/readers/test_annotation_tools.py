@@ -55,7 +55,7 @@ def test_labelmes_shapes_embedded_images_and_depth(src, prepare, capsys):
         save(src / f"{name}.png", photo(seed, 40, 60))
     for name in ("a", "b", "renamed", "moved"):
         save(src / "depth" / f"{name}.png", tiled([1000 + len(name)], "uint16", 40, 60))
-    frames = frames_of(prepare(depth_unit="mm"))
+    frames = frames_of(prepare(depth_unit="mm", unlabelled="background"))
     for seed, name in enumerate(["a", "b", "renamed"]):
         np.testing.assert_array_equal(frames[name].rgb, photo(seed, 40, 60))
     np.testing.assert_array_equal(frames["1/2/3/4/moved"].rgb, photo(4, 40, 60))
@@ -63,7 +63,7 @@ def test_labelmes_shapes_embedded_images_and_depth(src, prepare, capsys):
     assert (np.count_nonzero(labels == 1), np.count_nonzero(labels == 3)) == (50, 200)
     assert (labels[20, 14:27].tolist(), labels[30, 2:5].tolist(), labels[32, 55]) == ([0, *[2] * 11, 0], [4, 0, 4], 255)
     assert frames["renamed"].depth[0, 0] == pytest.approx(1.007)
-    assert "1 images have no JSON file" in capsys.readouterr().err
+    assert "not yet.png has no partner" in capsys.readouterr().err
 
 
 TRIANGLE = [[0, 0], [20, 0], [0, 20]]
@@ -76,7 +76,7 @@ TRIANGLE = [[0, 0], [20, 0], [0, 20]]
         (lambda path: labelme_file(path, [("cup", "polygon", TRIANGLE[:2], {})]), "b.json has a polygon of 2 points"),
         (lambda path: labelme_file(path, [("cup", "polygon", [[1e9, 0], *TRIANGLE], {})]), "far outside"),
         (lambda path: labelme_file(path, [("cup", "polygon", TRIANGLE, {})], imageWidth=30), "b.json is 30x40, but"),
-        (lambda path: labelme_file(path, [("cup", "polygon", TRIANGLE, {})], imageWidth=10**6), "over the limit"),
+        (lambda path: labelme_file(path, [("cup", "polygon", TRIANGLE, {})], imageWidth=10**7), "over the limit"),
         (lambda path: path.write_text(path.read_text()[:50]), "b.json is not a LabelMe file"),
         (lambda path: path.with_suffix(".png").unlink(), "b.json has no partner"),
         (lambda path: write(path.parent / "labels.txt", "mug"), r"name no class: \['cup'\]"),
@@ -91,18 +91,43 @@ def test_faulty_labelme_files_are_named(src, prepare, corrupt, message):
         prepare()
 
 
+def test_one_broken_labelme_file_is_named_even_if_it_is_the_only_one(src, prepare):
+    save(src / "a.png", photo(0, 40, 60))
+    write(src / "a.json", '{"version": "5.4.1", "flags": {}, "shapes": [{"label": "cu')
+    with pytest.raises(InputError, match=r"a\.json is not a LabelMe file"):
+        prepare()
+
+
+def test_a_local_code_page_matters_only_in_a_label(src, prepare):
+    def save_as(label):
+        for seed, name in enumerate(["küche", "büro"]):
+            save(src / f"{name}.png", photo(seed, 40, 60))
+            document = {"shapes": [{"label": label, "points": TRIANGLE}], "imagePath": f"{name}.png"}
+            (src / f"{name}.json").write_bytes(json.dumps(document, ensure_ascii=False).encode("cp1252"))
+
+    save_as("cup")
+    np.testing.assert_array_equal(frames_of(prepare())["büro"].rgb, photo(1, 40, 60))
+    save_as("tür")
+    with pytest.raises(InputError, match="a label is not UTF-8"):
+        prepare()
+
+
 @pytest.mark.filterwarnings("ignore:__array__")
-def test_the_cvat_export_agrees_with_pycocotools(prepare):
+def test_the_cvat_export_agrees_with_pycocotools(prepare, capsys):
     root = shared("data/samples/cvat_coco")
     records, theirs = prepare(root), COCO(root / "annotations/instances_default.json")
     frames = frames_of(records)
     assert (len(frames), records.classes[0], records.classes[22]) == (6, "background", "Touchscreen")
+    contested = total = 0
     for image_id, image in theirs.imgs.items():
         wanted = np.zeros((image["height"], image["width"]), "uint8")
         masks = [(theirs.annToMask(found) > 0, found["category_id"]) for found in theirs.imgToAnns[image_id]]
         for mask, category in sorted(masks, key=lambda pair: -pair[0].sum()):
             wanted[mask] = category
         np.testing.assert_array_equal(frames[image["file_name"].removesuffix(".jpg")].labels, wanted)
+        contested += np.any([mask & (wanted != category) for mask, category in masks], 0).sum()
+        total += wanted.size
+    assert f"overlap on {100 * contested / total:.3g}% of the pixels" in capsys.readouterr().err
 
 
 @given(arrays("bool", st.tuples(st.integers(1, 9), st.integers(1, 9))), st.integers(1, 30))

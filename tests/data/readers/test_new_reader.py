@@ -75,11 +75,12 @@ def test_an_unlabelled_frame_is_stored_without_labels_and_reads_as_void(toy_reco
     features = sorted(sorted(example.features.feature) for example in examples)
     assert features == [["labels", "name", "rgb"]] * 4 + [["name", "rgb"]] * 16
     np.testing.assert_array_equal(frames_of(toy_records)["3"].labels, tiled([255]), strict=True)
-    _, labels = toy_records.batches("train", 19, augmentation=None)[0]
+    _, labels = toy_records.batches("unlabelled", 16)[0]
     assert (labels == 255).all((1, 2)).sum() == 16
 
 
-def test_unlabelled_frames_stay_out_of_val_and_count_for_no_class(toy_records):
+def test_unlabelled_frames_have_their_own_split_and_count_for_no_class(toy_records):
+    assert toy_records.splits == {"train": 3, "val": 1, "unlabelled": 16}
     (frame,) = toy_records.frames("val")
     assert int(frame.name) >= 16
     assert toy_records.manifest.splits["train"].class_pixels == {"floor": 72, "wall": 72}

@@ -89,7 +89,7 @@ def _numbered(entries: list[Line]) -> list[tuple[int, str]] | None:
     return None
 
 
-def _from_ids(path: Path, numbered: list[tuple[int, str]]) -> ClassList:
+def from_ids(path: Path, numbered: list[tuple[int, str]]) -> ClassList:
     name_of: dict[int, str] = {}
     for value, name in sorted(numbered):
         if name_of.setdefault(value, name) != name:
@@ -140,7 +140,7 @@ def _read(path: Path) -> tuple[list[Line], list[tuple[int, str]] | None]:
 def read_classes(path: Path) -> ClassList:
     """Read the list that goes with masks of ids."""
     lines, numbered = _read(path)
-    return _from_ids(path, numbered) if numbered else _from_order(path, lines)
+    return from_ids(path, numbered) if numbered else _from_order(path, lines)
 
 
 def read_names(path: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""Finding the file that a COCO `file_name` means, wherever an export keeps its images."""
+"""Finding the file that an export's name for an image means, wherever an export keeps its images."""
 
 import re
 from collections import defaultdict
@@ -6,10 +6,11 @@ from pathlib import Path, PurePosixPath
 
 from keras_msf.core import InputError
 from keras_msf.data.readers.helpers.pairing import file_part, missing
+from keras_msf.data.readers.helpers.sample_folder import read_note
 from keras_msf.data.readers.helpers.split_lists import SPLIT_WORDS
 from keras_msf.data.sample import Part
 from keras_msf.imaging.decoding import IMAGE_SUFFIXES, Photo, read_photo
-from keras_msf.imaging.folders import relative_name, walk
+from keras_msf.imaging.folders import folder_in, frame_name, relative_name, walk
 
 _NOT_PHOTOS = frozenset({"depth", "label", "labels", "mask", "masks", "panoptic", "semantic", "segmentationclass"})
 
@@ -26,19 +27,41 @@ def split_in(path: str) -> str | None:
     return None
 
 
+def _loose_stem(name: str) -> str:
+    """Uploading replaces spaces and drops punctuation, and CVAT names a video's frames without a suffix."""
+    path = PurePosixPath(name.lower())
+    return re.sub(r"[^-\w.]", "", (path.stem if path.suffix in IMAGE_SUFFIXES else path.name).replace(" ", "_"))
+
+
 class ImageIndex:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._by_ending: dict[tuple[str, ...], list[tuple[PurePosixPath, Path]]] = defaultdict(list)
         self._skipped: dict[str, Path] = {}
-        for path in walk(root, IMAGE_SUFFIXES):
+        self._by_stem: dict[str, list[PurePosixPath]] = defaultdict(list)
+        # An export that is unpacked into a folder from `msf sample` may bring copies of its photos.
+        sampled = folder_in(root, "rgb") if read_note(root) else None
+        for path in walk(sampled or root, IMAGE_SUFFIXES):
             relative = PurePosixPath(relative_name(path, root).lower())
+            self._by_stem[_loose_stem(relative.name)].append(relative)
             for start in range(len(relative.parts)):
                 # A mask of the same name is no candidate, unless `file_name` includes its folder.
                 if _NOT_PHOTOS.isdisjoint(_words(relative.parts[:start])):
                     self._by_ending[relative.parts[start:]].append((relative, path))
                 else:
                     self._skipped[relative.name] = path
+
+    def find_exported(self, names: list[str], listed_in: Path) -> Part[Photo]:
+        """Find the first of these names that fits a photo, exactly or else as a tool may have changed it."""
+        paths = [PurePosixPath(frame_name(name).replace("\\", "/")) for name in names]
+        exact = (path for path in paths if (path.name.lower(),) in self._by_ending)
+        alike = (
+            path.with_name(found.name)
+            for path in paths
+            for found in self._by_stem.get(_loose_stem(path.name), [])
+            if (found.name,) in self._by_ending
+        )
+        return self.find(next(exact, None) or next(alike, paths[0]), listed_in)
 
     def find(self, file_name: PurePosixPath, listed_in: Path) -> Part[Photo]:
         wanted = PurePosixPath(str(file_name).lower())

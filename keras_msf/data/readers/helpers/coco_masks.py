@@ -1,11 +1,12 @@
 """Drawing COCO's polygons and run-length masks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from pycocotools import mask as coco_tools
 
-from keras_msf.core import Array, Size
+from keras_msf.core import Array, Size, logger
 from keras_msf.data.readers.helpers.json_files import checked_points
 
 
@@ -52,10 +53,43 @@ def stretched(segmentation: Any, x: float, y: float) -> Any:
     return [(np.array(outline, float).reshape(-1, 2) * (x, y)).ravel().tolist() for outline in segmentation]
 
 
-def draw(objects: list[tuple[int, Any]], size: Size, outside: int = 0) -> Array:
-    """Draw (class id, segmentation) pairs. COCO has no drawing order, so smaller ones go on top."""
+def _inside(runs: Array) -> Array:
+    return np.repeat(np.arange(len(runs)) % 2 == 1, runs)
+
+
+def polygon_mask(corners: Any, size: Size) -> Array:
+    return np.ascontiguousarray(_inside(_runs([corners], size)).reshape(size).T)
+
+
+class Overlaps:
+    """Counts the pixels that shapes of several classes claim. A frame may be drawn more than once."""
+
+    def __init__(self) -> None:
+        self._counts: dict[object, tuple[int, int]] = {}
+
+    def add(self, frame: object, contested: int, pixels: int) -> None:
+        self._counts[frame] = contested, pixels
+
+    def report(self) -> None:
+        if frames := sum(contested > 0 for contested, _ in self._counts.values()):
+            contested, pixels = np.sum(list(self._counts.values()), 0)
+            logger.warning(
+                f"Shapes of different classes overlap on {100 * contested / pixels:.3g}% of the pixels, in {frames:,} "
+                "frames. The format has no drawing order, so the smaller shape is on top."
+            )
+
+
+def draw(
+    objects: list[tuple[int, Any]], size: Size, outside: int = 0, count: Callable[[int, int], None] | None = None
+) -> Array:
+    """Draw (class id, segmentation) pairs, smaller ones on top. `count` gets the contested and the total pixels."""
     labels = np.full(size.width * size.height, outside, np.uint8)
+    drawn, contested = np.zeros((2, labels.size), bool)
     masks = [(class_id, _runs(segmentation, size)) for class_id, segmentation in objects]
     for class_id, runs in sorted(masks, key=lambda mask: -mask[1][1::2].sum()):
-        labels[np.repeat(np.arange(len(runs)) % 2 == 1, runs)] = class_id
+        inside = _inside(runs)
+        contested[inside] |= drawn[inside] & (labels[inside] != class_id)
+        labels[inside], drawn[inside] = class_id, True
+    if count:
+        count(int(np.count_nonzero(contested)), labels.size)
     return np.ascontiguousarray(labels.reshape(size).T)

@@ -1,6 +1,7 @@
 """What the readers of JSON annotations share."""
 
 import json
+import re
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from keras_msf.core import Array, Size, as_input_error
+from keras_msf.data.prelabel_marks import is_background
+from keras_msf.imaging.decoding import check_file_size
 from keras_msf.imaging.folders import frame_name
 
 # Detecting the layout should be quick, even if someone gives their whole home folder.
@@ -16,12 +19,14 @@ DETECTION_LEVELS = 3
 
 def expecting(kind: str, origin: object) -> AbstractContextManager[None]:
     """Turn any failure to parse a file, or to find its fields, into a message."""
-    failures = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+    failures = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError, SyntaxError)
     return as_input_error(failures, f"{origin} is not {kind}", "Save or export such files again.")
 
 
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    """Bytes in a local code page do no harm in a field that is not needed. `class_name` refuses them."""
+    content = path.read_bytes()
+    return json.loads(content.decode(json.detect_encoding(content), "surrogateescape"))
 
 
 def has_keys(path: Path, *keys: str) -> bool:
@@ -30,19 +35,29 @@ def has_keys(path: Path, *keys: str) -> bool:
     return all(f'"{key}"'.encode() in content for key in keys)
 
 
+def is_from_label_studio(path: Path) -> bool:
+    """Scripts copy Label Studio's keys into COCO and LabelMe files, which are never lists."""
+    content = path.read_bytes()
+    if not re.search(rb'"(from_name|annotation_id|completed_by|total_annotations)"\s*:', content):
+        return False
+    return b"[" in content[:4] or not re.search(rb'"(categories|imagePath)"\s*:', content)
+
+
 def class_name(label: object) -> str:
+    if re.search("[\ud800-\udfff]", str(label)):
+        raise ValueError("a label is not UTF-8 text")
     return frame_name(str(label).strip())
 
 
 def background_among(names: list[str]) -> str | None:
-    return next((name for name in names if name.strip("_").lower() == "background"), None)
+    return next(filter(is_background, names), None)
 
 
 def frame_size(width: Any, height: Any) -> Size:
     size = Size(int(width), int(height))
     if min(size) < 1:
         raise ValueError(f"its size is {size}")
-    return size.within_limit()
+    return check_file_size(size)
 
 
 def checked_points(coordinates: Any, size: Size) -> Array:

@@ -12,13 +12,15 @@ from keras_msf.imaging.decoding import PLANE_SUFFIXES, Photo, read_depth, read_p
 from keras_msf.imaging.folders import folder_in, images_by_name
 
 
-def _fail(fault: str, remedy: str) -> NoReturn:
-    raise InputError(fault, remedy)
+def no_partner(partner: object, place: object) -> InputError:
+    return InputError(f"{partner} has no partner in {place}.", "Add the partners, or move these files away.")
 
 
 def missing(partner: object, place: object) -> Part[Content]:
-    remedy = "Add the partners, or move these files away."
-    return Part(str(partner), partial(_fail, f"{partner} has no partner in {place}.", remedy))
+    def fail() -> NoReturn:
+        raise no_partner(partner, place)
+
+    return Part(str(partner), fail)
 
 
 def file_part(path: Path, reader: Callable[[Path], Content]) -> Part[Content]:
@@ -53,9 +55,13 @@ def planes(folder: Path, reader: Callable[[Path], Array], nested: bool = False) 
 
 
 def pair(
-    rgb: Files[Photo], labels: Files[Array], depth: Files[Array] | None = None, instances: Files[Array] | None = None
+    rgb: Files[Photo],
+    labels: Files[Array],
+    depth: Files[Array] | None = None,
+    instances: Files[Array] | None = None,
+    partly_labelled: bool = False,
 ) -> dict[str, Sample]:
-    """Return a sample for every name that any of the files has."""
+    """Return a sample for every name that any of the files has. If `partly_labelled`, a photo may lack its mask."""
     first_file: dict[str, Path] = {}
     kinds: list[Files[Any] | None] = [rgb, labels, depth, instances]
     for files in filter(None, kinds):
@@ -71,7 +77,7 @@ def pair(
         name: Sample(
             name,
             rgb.part(name, path),
-            labels.part(name, path),
+            None if partly_labelled and name in rgb.paths and name not in labels.paths else labels.part(name, path),
             depth.part(name, path) if depth else None,
             instances.part(name, path) if instances else None,
         )

@@ -64,8 +64,10 @@ def group_by_split(samples: Mapping[str, Sample], split_of: Callable[[str], str 
     return {split: [sample for name, sample in samples.items() if split_of(name) == split] for split in SPLITS}
 
 
-def divide(samples: Mapping[str, Sample], lists: Mapping[str, list[Line]]) -> Splits:
-    """Divide samples by the lines that list each split. Without one for train, the rest go by their folders."""
+def divide(
+    samples: Mapping[str, Sample], lists: Mapping[str, list[Line]], known: Mapping[str, str] | None = None
+) -> Splits:
+    """Divide samples by the lines that list each split. Without one for train, the rest go by `known` or by folder."""
     split_of: dict[str, str] = {}
     problems, finder = [], _FrameLookup(samples)
     for split in (split for split in SPLITS if split in lists):
@@ -78,9 +80,10 @@ def divide(samples: Mapping[str, Sample], lists: Mapping[str, list[Line]]) -> Sp
         if split not in split_of.values():
             problems.append(f"{lists[split][0].place.removesuffix(' line 1')} lists no frames of its own")
     refuse_all("A split list holds one frame name a line, and a frame belongs to one split:", problems)
-    if "train" not in lists:
-        split_of = {name: _split_by_folder(name) for name in samples} | split_of
-    elif unlisted := len(samples) - len(split_of):
+    # A list for train names labelled frames, so it says nothing against the photos that have no labels.
+    rest = [name for name, sample in samples.items() if "train" not in lists or not sample.labels]
+    split_of = {name: (known or {}).get(name) or _split_by_folder(name) for name in rest} | split_of
+    if unlisted := len(samples) - len(split_of):
         logger.warning(f"{unlisted} frames are in no split list, and are left out.")
     return group_by_split(samples, split_of.get)
 
