@@ -302,7 +302,7 @@ class MSFNetNano(ViTNetwork):
 
     Args:
         classes: The classes, their names or their number.
-        size: The working (width, height), in multiples of 14. By default, 182x126.
+        size: The working (width, height), in multiples of 14. By default, 196x140.
         weights: "dinov2" for the published weights, a Hugging Face name, a safetensors file, or None for random.
         use_depth: Whether it has a depth input. With one, depth is still optional for each frame.
         fusion: How the detail branch joins the decoder: "add", "se-add" or "wavelet".
@@ -321,7 +321,7 @@ class MSFNetNano(ViTNetwork):
     """
 
     network_name = "msfnet-nano"
-    default_size = Size(182, 126)
+    default_size = Size(196, 140)
     widths = (192, 48, 16)
     detail_widths = (48, 24, 16)
     guided_factor = 6

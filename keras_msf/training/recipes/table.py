@@ -31,7 +31,7 @@ _TUNED = {"tune_encoder": True, "views": 0, "backbone_rate": 0.2, "options": _TU
 _TABLE = {
     "quick-cpu": [
         Recipe("msfnet-fast", Size(308, 224), 8, epochs=12, views=4, **_VIT),
-        Recipe("msfnet-nano", Size(182, 126), 8, epochs=12, views=6, **_VIT),
+        Recipe("msfnet-nano", Size(196, 140), 8, epochs=12, views=6, **_VIT),
         Recipe("msfnet-large", Size(560, 420), 8, epochs=8, views=2, **_VIT),
         Recipe("msfnet", Size(320, 240), 8, epochs=15, backbone="resnet18", **_QUICK_MSFNET),
         Recipe("rt-segnet", Size(384, 288), 4, epochs=20, **_QUICK_VGG),
@@ -39,7 +39,7 @@ _TABLE = {
     ],
     "quick-gpu": [
         Recipe("msfnet-fast", Size(308, 224), 8, epochs=40, **_VIT),
-        Recipe("msfnet-nano", Size(182, 126), 8, epochs=40, **_VIT),
+        Recipe("msfnet-nano", Size(196, 140), 8, epochs=40, **_VIT),
         Recipe("msfnet-large", Size(560, 420), 8, epochs=40, **_VIT),
         Recipe("msfnet", Size(640, 480), 8, epochs=60, **_QUICK_MSFNET),
         Recipe("rt-segnet", Size(480, 360), 8, epochs=150, **_QUICK_VGG),
