@@ -35,7 +35,7 @@ def _as_bytes(probability: Tensor) -> Tensor:
 
 
 def _decide_guided(logits: Tensor, size: tuple[Any, Any], guide: Guide, argmax: Argmax) -> dict[str, Tensor]:
-    """Each pixel chooses between its cell's two likeliest classes. Upsampling all would take ten times as long."""
+    """Each pixel chooses between its cell's two likeliest classes. Upsampling all of them would be too slow."""
     _, rows, columns, classes = logits.shape
     by_cell = ops.reshape(logits, (-1, 1, rows * columns, classes))
     gaps = ops.max(by_cell, -1, keepdims=True) - by_cell

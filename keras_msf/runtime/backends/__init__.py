@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from keras_msf.core import InputError, ModelInfo, presets
+from keras_msf.core import InputError, ModelInfo, catalog, presets
 from keras_msf.export.contract import Backend
 from keras_msf.export.targets import TARGETS
 from keras_msf.export.targets.base import ExportTarget
@@ -45,9 +45,6 @@ def describe(model: str) -> ModelInfo | None:
         return target.describe(path)
     if _is_address(model):
         return None
-    # Not at the top, because a robot's Python may lack tomllib.
-    from keras_msf.core import catalog
-
     return catalog.describe(model)
 
 

@@ -92,6 +92,8 @@ def check_same_fit(run: Path, earlier: dict[str, Any], recipe: dict[str, Any]) -
     stored, wanted = earlier["recipe"], json.loads(json.dumps(recipe, default=str))
     if "model" in stored:
         raise InputError(f"{run} was started with msf train. Resume it that way, or choose a new folder.")
+    # Runs of 0.4.0 do not name their upsampling.
+    stored = {"network upsampling": "bilinear"} | stored
     if changes := [
         f"{key} {stored[key]}, not {value}" for key, value in wanted.items() if stored.get(key, value) != value
     ]:
