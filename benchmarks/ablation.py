@@ -43,7 +43,12 @@ VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
         "no-drm": {"use_drm": False},
         "wide-decoder": {"lightweight_decoder": False},
     },
-    "msfnet-fast": {"no-depth": {"use_depth": False}, "fusion-add": {"fusion": "add"}, "no-mpm": {"context": "none"}},
+    "msfnet-fast": {
+        "no-depth": {"use_depth": False},
+        "fusion-wavelet": {"fusion": "wavelet"},
+        "no-mpm": {"context": "none"},
+        "bilinear": {"upsampling": "bilinear"},
+    },
 }
 
 

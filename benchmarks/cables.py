@@ -14,8 +14,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import results
-from commands import deployed_scores, train
-from PIL import Image
+from commands import deployed_scores, train, write_frames
 from scipy.interpolate import CubicSpline
 
 from keras_msf.core import VOID, Array, Frame
@@ -57,18 +56,7 @@ def write_dataset(source: Records, folder: Path, train_frames: int) -> None:
     random = np.random.default_rng(0)
     seen, unseen = with_cables(source, "train", random), with_cables(source, "test", random)
     splits = {"train": (seen, train_frames), "val": (seen, VALIDATION_FRAMES), "test": (unseen, TEST_FRAMES)}
-    for kind in ("rgb", "depth", "labels"):
-        (folder / kind).mkdir(parents=True)
-    (folder / "classes.txt").write_text("\n".join(CLASSES))
-    for split, (frames, count) in splits.items():
-        for index, frame in enumerate(islice(frames, count)):
-            for kind, plane in {
-                "rgb": frame.rgb,
-                "depth": np.uint16(1000 * frame.depth),
-                "labels": frame.labels,
-            }.items():
-                Image.fromarray(plane).save(folder / kind / f"{split}{index}.png", compress_level=1)
-        (folder / f"{split}.txt").write_text("\n".join(f"{split}{index}" for index in range(count)))
+    write_frames(folder, CLASSES, {split: islice(*frames) for split, frames in splits.items()})
 
 
 def main() -> None:

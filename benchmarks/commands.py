@@ -1,13 +1,34 @@
-"""Training and scoring as a user would, for the benchmarks that compare datasets."""
+"""Writing frames, training and scoring as a user would, for the benchmarks that compare datasets."""
 
 import subprocess
 import sys
 import time
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
 import keras_msf as msf
+from keras_msf.core import Frame
 from keras_msf.data.records.store import Records
+
+
+def write_frames(folder: Path, classes: Iterable[str], splits: Mapping[str, Iterable[Frame]]) -> None:
+    """Write the plain layout, with any depth in millimetres."""
+    for split, frames in splits.items():
+        names = []
+        for frame in frames:
+            planes = {"rgb": frame.rgb, "labels": frame.labels}
+            if frame.depth is not None:
+                planes["depth"] = np.rint(1000 * frame.depth).astype(np.uint16)
+            names.append(Path(frame.name).name)
+            for kind, plane in planes.items():
+                (folder / kind).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(plane).save(folder / kind / f"{names[-1]}.png", compress_level=1)
+        (folder / f"{split}.txt").write_text("\n".join(names))
+    (folder / "classes.txt").write_text("\n".join(classes))
 
 
 def train(records: Records, run: Path, *options: object) -> float:

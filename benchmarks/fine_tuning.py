@@ -6,12 +6,10 @@ python benchmarks/fine_tuning.py CAMVID OUT FRAMES...
 import argparse
 import csv
 import shutil
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import results
+from commands import train
 
 from keras_msf.core import runs
 from keras_msf.data.prepare.preparing import prepare
@@ -32,12 +30,7 @@ def measure(camvid: Path, out: Path, train_frames: int) -> None:
     frames, records, run = (out / name for name in ("frames", "records", "run"))
     for split, count in {"train": train_frames, "val": VALIDATION_FRAMES, "test": 1}.items():
         copy_frames(camvid, frames, split, count)
-    prepare(frames, records)
-    started = time.monotonic()
-    subprocess.run(
-        [sys.executable, "-m", "keras_msf", "train", records, "--init", "msfnet-fast.nyuv2", "--out", run], check=True
-    )
-    seconds = time.monotonic() - started
+    seconds = train(prepare(frames, records), run, "--init", "msfnet-fast.nyuv2")
     with (run / runs.HISTORY).open() as file:
         best = max(float(row["val_miou"]) for row in csv.DictReader(file))
     results.print_row(str(train_frames), seconds=round(seconds), miou=round(100 * best, 1))

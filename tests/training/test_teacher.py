@@ -57,7 +57,7 @@ def test_the_command_learns_from_a_teacher_and_inherits_its_training_frames(smal
     model.body.get_layer("classifier").conv.bias.assign([0, 0, 0, 0, 0, 12])
     model.trained_on = small_records.fingerprints("test")
     model.save(tmp_path / "teacher.keras")
-    options = ("--model", "tiny", "--steps", 30, "--learning-rate", 0.1, "--precision", "float32", "--size", "48x36")
+    options = ("--model", "tiny", "--steps", 30, "--learning-rate", 0.1, "--precision", "float32", "--train-on-val")
     cli(
         "train",
         small_records.folder,
