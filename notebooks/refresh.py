@@ -10,7 +10,14 @@ import nbformat
 from nbclient import NotebookClient
 
 FOLDER = Path(__file__).resolve().parent
-NAMES = ("layers_in_pictures", "train_with_fit", "fine_tune_a_preset", "export_and_grpc", "tflite_on_a_device")
+NAMES = (
+    "layers_in_pictures",
+    "train_with_fit",
+    "fine_tune_a_preset",
+    "no_labels_yet",
+    "export_and_grpc",
+    "tflite_on_a_device",
+)
 
 for name in sys.argv[1:] or NAMES:
     path = FOLDER / f"{name}.ipynb"

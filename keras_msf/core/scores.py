@@ -8,7 +8,7 @@ import numpy as np
 from keras_msf.core.classes import VOID
 from keras_msf.core.frame import Array
 
-_MIN_DENSE_FRACTION = 0.25
+MIN_DENSE_FRACTION = 0.25
 
 
 class Confusion:
@@ -60,7 +60,7 @@ def confidence_byte(probability: float) -> int:
 
 def sparse_labels_note(labelled_fraction: float) -> str | None:
     """Say so if a score is on strokes or clicks, which avoid the edges and so flatter a model."""
-    if labelled_fraction >= _MIN_DENSE_FRACTION:
+    if labelled_fraction >= MIN_DENSE_FRACTION:
         return None
     return (
         f"Only {labelled_fraction:.1%} of these frames' pixels are labelled, so this is a score on strokes or "

@@ -6,6 +6,7 @@ import pytest
 from nbclient import NotebookClient
 
 import keras_msf
+from keras_msf.core import catalog
 from tests.support import ROOT, hub_weights
 
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -54,6 +55,13 @@ def test_fine_tune_a_preset(execute, tmp_path):
     execute("fine_tune_a_preset", "SOURCE, DEPTH_UNIT, EPOCHS = 'mine', None, 1")
     model = keras_msf.load_model(tmp_path / "output/fine-tuned.keras")
     assert (model.optimizer.iterations, model.uses_depth, model.classes[-1]) == (1, False, "ball")
+
+
+@pytest.mark.slow
+def test_no_labels_yet(execute, tmp_path):
+    hub_weights("facebook/dinov2-small")
+    assert "4 frames to label" in execute("no_labels_yet", "ROOMS, FRAMES, EPOCHS = 8, 4, 1")
+    assert set(catalog.describe(tmp_path / "output/no-labels/model.keras").classes) == {"drivable", "other", "ball"}
 
 
 def test_export_and_grpc(execute, demo):

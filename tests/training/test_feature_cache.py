@@ -11,6 +11,7 @@ from keras_msf.cli import allocator
 from keras_msf.cli.main import app
 from keras_msf.core.frame import resize_nearest
 from keras_msf.training import feature_cache, trainer
+from keras_msf.training.recipes.planning import plan_run
 from keras_msf.training.recipes.table import choose_recipe
 from tests.support import perturb
 
@@ -91,6 +92,15 @@ def test_a_grown_dataset_encodes_only_its_new_frames(model, rooms, small_records
     msf.cache_features(model, grown, tmp_path / "fresh", views=3)
     files = [{path.name: path.read_bytes() for path in (tmp_path / name).glob("*")} for name in ("cache", "fresh")]
     assert files[0] == files[1]
+
+
+def test_a_model_of_an_earlier_version_of_the_dataset_gets_a_shorter_run(model, small_records, tmp_path):
+    def epochs(known, **options):
+        model.trained_on = small_records.fingerprints("train")[:known]
+        model.save(tmp_path / "first.keras")
+        return plan_run(small_records, tmp_path / "run", False, init=str(tmp_path / "first.keras"), **options).epochs
+
+    assert [epochs(0), epochs(5), epochs(9), epochs(10), epochs(9, epochs=7)] == [100, 50, 25, 100, 7]
 
 
 def test_what_cannot_be_cached_is_refused(model, small_records, tmp_path):

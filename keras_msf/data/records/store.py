@@ -18,6 +18,7 @@ from keras_msf.data.pipeline.augmentation import Augmentation, Window, shrink_fr
 from keras_msf.data.records import holds
 from keras_msf.data.records.manifest import Manifest, SplitSummary
 from keras_msf.data.records.shard_reader import ShardReader
+from keras_msf.data.sample import UNLABELLED
 from keras_msf.imaging import fingerprints
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ class Records:
         """
         self.check_can_train()
         parts = [
-            summary for split, summary in self._stored_manifest.splits.items() if split not in ("test", "unlabelled")
+            summary for split, summary in self._stored_manifest.splits.items() if split not in ("test", UNLABELLED)
         ]
         pixels = {name: sum(part.class_pixels[name] for part in parts) for name in self.classes}
         shards = {name: size for part in parts for name, size in part.shards.items()}

@@ -1,15 +1,19 @@
 """From `msf train`'s arguments, the records and what its folder already holds, to a recipe. It needs no Keras."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from keras_msf.core import InputError, Size, catalog, check_choice, runs, storage
 from keras_msf.data.records.store import Records
+from keras_msf.imaging import fingerprints
 from keras_msf.training.recipes.recipe import Recipe
 from keras_msf.training.recipes.table import RECIPES, choose_recipe, fit_size, size_multiple
 
 _DEFAULT_NETWORK = "msfnet-fast"
+_MIN_FRACTION_TO_LEARN = 0.25
 
 
 def _agrees(stored: Recipe, key: str, value: Any) -> bool:
@@ -67,6 +71,15 @@ def _from_source(records: Records, given: dict[str, Any]) -> dict[str, Any]:
     return {"model": spec.name, "backbone": backbone, "size": given.get("size", size)}
 
 
+def _fraction_to_learn(records: Records, source: str) -> float:
+    """After frames are added to a dataset, its earlier model needs only a shorter run."""
+    _, config = catalog.read_config(source)
+    if tuple(config["classes"]) != records.classes.names:
+        return 1.0
+    new_frames = len(records.unseen("train", fingerprints.from_text(config.get("trained_on", ""))))
+    return max(_MIN_FRACTION_TO_LEARN, new_frames / records.splits["train"]) if new_frames else 1.0
+
+
 def plan_run(records: Records, folder: Path, has_gpu: bool, **arguments: Any) -> Recipe:
     """`arguments` are the `recipe`'s name and fields of `Recipe`, with None for those not given."""
     records.check_can_train()
@@ -78,6 +91,7 @@ def plan_run(records: Records, folder: Path, has_gpu: bool, **arguments: Any) ->
     name = given.pop("recipe", "quick")
     if "model" in given:
         check_choice("model", given["model"], catalog.trainable_networks())
+    only_grows = "init" in given and not given.keys() & {"epochs", "tune_encoder", "teacher", "size"}
     if "init" in given:
         given |= _from_source(records, given)
     if "teacher" in given:
@@ -86,7 +100,10 @@ def plan_run(records: Records, folder: Path, has_gpu: bool, **arguments: Any) ->
     check_choice("model", model, catalog.NETWORKS)
     if catalog.NETWORKS[model].depth == "required" and not records.has_depth:
         raise InputError(f"{model} needs depth, and {records.folder} has none.")
-    return choose_recipe(name, model, records.frame_size, has_gpu, records.splits["train"], **given)
+    recipe = choose_recipe(name, model, records.frame_size, has_gpu, records.splits["train"], **given)
+    if only_grows and recipe.epochs:
+        return replace(recipe, epochs=math.ceil(recipe.epochs * _fraction_to_learn(records, given["init"])))
+    return recipe
 
 
 def check_placement(recipe: Recipe, cache: Path | None, is_distributed: bool) -> None:
