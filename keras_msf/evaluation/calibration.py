@@ -29,7 +29,7 @@ class Calibration:
         return float(np.abs(gaps.reshape(_BINS, -1).sum(1)).sum() / pixels.sum()) if pixels.any() else None
 
     def by_threshold(self) -> dict[str, dict[str, dict[str, float | None]]]:
-        """Of the pixels given each class: the fraction that a threshold keeps, and the fraction of those that are right."""
+        """Of each class's predicted pixels: the fraction that a threshold keeps, and how many of those are right."""
         if not self._pixels.any():
             return {}
         scores = {}

@@ -198,6 +198,10 @@ class SegmentationNetwork(FrameModel):
         """Return the height and width at which a deployed model takes the argmax, for a frame of this size."""
         return self.affordable_size(height, width)
 
+    def classifier_bias(self) -> keras.Variable | None:
+        """Return the variable that is added to the logits last, if the network knows it."""
+        return None
+
     def float_layers(self) -> list[keras.Layer]:
         """Return what static quantisation leaves in float: sub-bands would be rounded many times, and cost little."""
         return self.find_layers(layers.WaveletFusion | layers.DWTBlock | layers.NSCTPooling)

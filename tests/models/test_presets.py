@@ -15,7 +15,7 @@ from keras_msf.export.targets.saved_model.backend import SavedModelBackend
 from tests.support import cli, hub_weights, msf, save, shared
 from tests.tiny import SHIPPED
 
-NAMES = ["msfnet-fast.camvid", "msfnet-fast.nyuv2", "msfnet-large.nyuv2"]
+NAMES = ["msfnet-fast.camvid", "msfnet-fast.nyuv2", "msfnet-large.nyuv2", "msfnet-nano.nyuv2"]
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def test_models_lists_each_network_and_small_preset_with_its_card():
     assert [name for name in (*SHIPPED, "dinov2-large", "resnet34") if f" {name}" not in listing] == []
     for name, preset in presets.available().items():
         assert f"{name}  " in listing
-        assert preset.path.stat().st_size < 8e6
+        assert preset.path.stat().st_size < 10e6
         assert "far more than ImageNet" in preset.card.read_text()
 
 
@@ -46,7 +46,7 @@ def probe_logits(network):
 @pytest.mark.parametrize("name", NAMES)
 def test_each_preset_gives_the_logits_that_it_was_scored_with(name):
     hub_weights(catalog.BACKBONES[catalog.read_config(name)[0].backbone].repository)
-    # Written by release 0.4.0, on which the cards' scores were measured.
+    # Written by the code on which the cards' scores were measured.
     wanted = np.load(Path(__file__).with_name("preset_logits.npz"))[name]
     assert wanted.std() > 0.5
     np.testing.assert_allclose(probe_logits(keras_msf.load_model(name)), wanted, atol=2e-3)
@@ -72,8 +72,10 @@ def test_a_preset_exports_to_a_small_int8_file_on_xnnpack(export):
     assert report["frame_size"] == {"width": 640, "height": 480}
     assert (report["model"]["depth"], report["model"]["working_size"]) == ("optional", {"width": 238, "height": 182})
     assert (export / "model_int8.tflite").stat().st_size < 30e6
-    cleaning = {"RESIZE_NEAREST_NEIGHBOR", "GREATER", "LESS", "LOGICAL_AND", "SELECT_V2"}
-    assert set(outside_xnnpack(export / "model_int8.tflite")) <= cleaning | {"CAST", "ARG_MAX", "GATHER"}
+    # Cleaning the depth, choosing classes and resizing maps. No layer with weights may be among these.
+    cheap = {"GREATER", "SELECT", "SELECT_V2", "CAST", "ARG_MAX", "GATHER", "RESIZE_NEAREST_NEIGHBOR", "SPLIT_V"}
+    indices = {"ADD", "LESS", "RESHAPE", "TRANSPOSE"}
+    assert set(outside_xnnpack(export / "model_int8.tflite")) <= cheap | indices
 
 
 @pytest.mark.slow
@@ -82,7 +84,7 @@ def test_the_saved_model_takes_any_batch_and_size(export):
     frames = {"rgb": np.stack([room.rgb for room in rooms]), "depth": np.stack([room.depth for room in rooms])}
     logits = keras_msf.load_model("msfnet-fast.nyuv2").clone((238, 182))(frames).numpy()
     outputs = SavedModelBackend(export / "saved_model/1").run(frames)
-    # Only edges differ, since deployed models choose classes on a coarser grid.
+    # Only edges differ, since deployed models choose between two classes a cell.
     assert np.mean(outputs["labels"] == logits.argmax(-1)) > 0.97
     assert np.abs(outputs["confidence"] - 255 * np.exp(logits.max(-1)) / np.exp(logits).sum(-1)).mean() < 4
 

@@ -131,7 +131,7 @@ def test_the_command_fine_tunes_resumes_and_removes_its_cache(model, small_recor
     monkeypatch.setattr(allocator, "keep_freed_memory", lambda: None)
     msf.adapt(model, ["floor", "sky"], freeze_encoder=False).save(tmp_path / "start.keras")
     command = ["train", small_records.folder, "--out", tmp_path / "run", "--init", tmp_path / "start.keras"]
-    command += ["--views", 2, "--steps", 70, "--train-on-val"]
+    command += ["--views", 2, "--steps", 70, "--train-on-val", "--batch-size", 8]
     assert [CliRunner().invoke(app, list(map(str, command))).exit_code for _ in range(2)] == [130, 0]
     assert (starts, len(encoded)) == ([0, 60, 60], 2 * 11 + small_records.splits["val"])
     assert not (tmp_path / "run/features").exists()

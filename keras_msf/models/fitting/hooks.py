@@ -10,10 +10,12 @@ import keras
 import numpy as np
 
 from keras_msf.core import InputError, logger
-from keras_msf.core.scores import Confusion
+from keras_msf.core.scores import MIN_DENSE_FRACTION, Confusion
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.imaging import fingerprints
 from keras_msf.models.fitting import data
+from keras_msf.models.fitting.class_priors import prior_shifts, shift_logits
+from keras_msf.models.fitting.compiled import CompiledFunction
 from keras_msf.models.fitting.inputs import as_frames
 from keras_msf.models.fitting.norm_statistics import NormStatistics, trainable_norms
 from keras_msf.models.fitting.validation import Validator
@@ -38,6 +40,8 @@ class FitHooks(keras.callbacks.Callback):
         """The validation frames that the network has not trained on, if they are from records."""
         self.confusion: Confusion | None = None
         self.has_trained = False
+        self.shifts: list[float] = []
+        """What is added to the logits until training goes on. See class_priors.py."""
         self._norms_are_current = True
 
     def unseen_validation_data(self, network: Any, given: Any, steps_per_epoch: int | None) -> Any:
@@ -125,6 +129,27 @@ class FitHooks(keras.callbacks.Callback):
             norm.moving_mean.assign(mean)
             norm.moving_variance.assign(variance)
 
+    @cached_property
+    def _logits(self) -> CompiledFunction:
+        return CompiledFunction(self._deployed, self._deployed.coarse_logits)
+
+    def _correct_for_sparse_labels(self) -> None:
+        own = data.own_batches(self._train)
+        if self.shifts or own is None or not self._survey.sample or self.model.classifier_bias() is None:
+            return
+        if own.records.labelled_fraction(own.split) >= MIN_DENSE_FRACTION:
+            return
+        pixels = np.array(list(own.records.manifest.splits[own.split].class_pixels.values()))
+        weights = pixels * np.array(getattr(self.model.loss, "class_weights", None) or 1.0)
+        self._copy_weights()
+        self.shifts = prior_shifts(map(self._logits.on_frame, self._survey.sample), weights).tolist()
+        shift_logits(self.model, np.array(self.shifts))
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        if self.shifts:
+            shift_logits(self.model, -np.array(self.shifts))
+            self.shifts = []
+
     def on_train_begin(self, logs: Any = None) -> None:
         self.model.trained_on = self._trained_on
 
@@ -138,11 +163,13 @@ class FitHooks(keras.callbacks.Callback):
 
     def on_test_begin(self, logs: Any = None) -> None:
         self._refresh_norms()
+        self._correct_for_sparse_labels()
         if self.scored is not None and self._our_metrics():
             self.confusion = self.score()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._refresh_norms()
+        self._correct_for_sparse_labels()
         if self.confusion:
             logs.update(
                 {key: getattr(self.confusion, name) for key, name in self._our_metrics().items() if key in logs}

@@ -126,6 +126,9 @@ class ViTNetwork(SegmentationNetwork):
         """Without a guide, the argmax at the camera's size would take longer than the network."""
         return (height, width) if self.is_guided else (8 * self.grid.height, 8 * self.grid.width)
 
+    def classifier_bias(self) -> keras.Variable:
+        return self.body.get_layer(f"level_{len(self.widths) - 1}_classifier").conv.bias
+
     def resized_inputs(self, frame: Frame) -> dict[str, Array]:
         depth = {} if frame.depth is None else {"depth": resize_nearest(frame.depth, self.fine_size)}
         guide = {"guide_rgb": resize_smooth(frame.rgb.astype("float32"), self.fine_size)} if self.is_guided else {}

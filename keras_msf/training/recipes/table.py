@@ -28,6 +28,8 @@ _VIT: dict[str, Any] = {
 }
 _TUNED_OPTIONS = {"freeze_encoder": False, "lora_rank": 16, "depth_tokens": True}
 _TUNED = {"tune_encoder": True, "views": 0, "backbone_rate": 0.2, "options": _TUNED_OPTIONS}
+# A trained decoder with a new classifier has few steps in which to learn it.
+_FINE_TUNING = {"batch_size": 4, "learning_rate": 4e-3}
 _TABLE = {
     "quick-cpu": [
         Recipe("msfnet-fast", Size(308, 224), 8, epochs=12, views=4, **_VIT),
@@ -105,6 +107,8 @@ def choose_recipe(
         # A few frames need more epochs than many do, and can afford more copies.
         factor = math.sqrt(max(1.0, _TUNED_FOR_FRAMES / frames))
         defaults |= {"epochs": round(recipe.epochs * factor), "views": min(round(recipe.views * factor), _MAX_VIEWS)}
+    if recipe.views and "init" in given and not given.get("tune_encoder"):
+        defaults |= _FINE_TUNING
     if given.keys() & {"epochs", "steps", "time_limit"}:
         defaults |= {"epochs": None, "steps": None}
     if given.get("optimizer", recipe.optimizer) != recipe.optimizer:
