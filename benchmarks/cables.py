@@ -34,7 +34,7 @@ def cable_on(floor: Array, random: np.random.Generator) -> Array:
     curve = CubicSpline(range(4), knots[np.argsort(knots[:, 0])])(np.linspace(0, 3, 200))
     # Drawn four times as large, since OpenCV's thick lines come out wider than asked.
     large = cv2.polylines(
-        np.zeros(4 * np.array(floor.shape), np.uint8), [np.int32(4 * curve)], False, 255, 4 * WIDTH - 1
+        np.zeros(4 * np.array(floor.shape), np.uint8), [(4 * curve).astype(np.int32)], False, 255, 4 * WIDTH - 1
     )
     return cv2.resize(large, floor.shape[::-1], interpolation=cv2.INTER_AREA) / 255 * floor
 

@@ -26,7 +26,7 @@ def strokes_of(labels: Array, random: np.random.Generator) -> Array:
     """Keep two straight strokes of each class. Each joins two random points of one region, and is void outside it."""
     drawn = np.full_like(labels, VOID)
     for class_id in np.flatnonzero(np.bincount(labels[labels != VOID]) >= MIN_PIXELS_IN_VIEW):
-        _, regions = cv2.connectedComponents(np.uint8(labels == class_id))
+        _, regions = cv2.connectedComponents((labels == class_id).astype(np.uint8))
         for start in random.choice(np.argwhere(regions), STROKES):
             region = regions == regions[tuple(start)]
             places = np.argwhere(region)

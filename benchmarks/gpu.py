@@ -21,7 +21,7 @@ from keras_msf.data.records.store import Records
 from keras_msf.evaluation.bench import milliseconds
 from keras_msf.training import trainer
 from keras_msf.training.precision import gpu_capability
-from keras_msf.training.recipes.assembly import compiled_model
+from keras_msf.training.recipes.assembly import compiled_model, new_network
 from keras_msf.training.recipes.recipe import POLICIES, Recipe
 from keras_msf.training.recipes.table import choose_recipe
 
@@ -30,7 +30,7 @@ MIN_AGREEMENT, MAX_LOSS_ERROR = 0.9, 0.05
 
 def check_network(recipe: Recipe, records: Records, steps: int) -> bool:
     """Train in float32 first, so that the mixed precisions are compared on trained weights."""
-    frames, labels = trainer.recipe_batches(recipe, records, recipe.batch_size)[0][0]
+    frames, labels = trainer.recipe_batches(recipe, new_network(recipe, records), records, recipe.batch_size)[0][0]
     one_frame = {name: plane[:1] for name, plane in frames.items()}
     trained, passed = None, True
     for policy in POLICIES:

@@ -48,8 +48,9 @@ def profile(path: Path, threads: int, runs: int) -> str:
     interpreter = Interpreter(str(path))
     shapes = {len(tensor["shape"]): tensor["shape"] for tensor in interpreter.get_input_details()}
     frame = render_room(0, Size(int(shapes[4][2]), int(shapes[4][1])))
-    planes = {"rgb": frame.rgb[None], "depth": frame.depth[None]}
-    signature, kept = next(iter(interpreter.get_signature_list().values())), []
+    planes = {name: plane[None] for name, plane in frame.inputs.items()}
+    kept: list[np.ndarray] = []
+    signature = next(iter(interpreter.get_signature_list().values()))
     inputs = [tensor_buffer(planes[name], kept) for name in signature["inputs"]]
     outputs = [tensor_buffer(np.zeros(shapes[4][:3], np.uint8), kept) for _ in signature["outputs"]]
 

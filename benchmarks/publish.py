@@ -72,11 +72,14 @@ def headline(runs: Mapping[str, Any]) -> str:
         card = f"[`{name}`]({preset.card.relative_to(ROOT).as_posix()})"
         classes = f"{len(class_names(name))} {DATASETS[name.split('.')[1]]} classes"
         rows.append([card, classes, runs[name]["rows"]["unchanged"]["miou"], latency])
-    int8 = latency_row("msfnet-fast.nyuv2")
-    ratios = (f"{results.time_ratios(latencies, peer)[int8]:.1f} times as long as {peer}" for peer in results.PEERS)
+
+    def ratios(preset: str) -> str:
+        times = (f"{results.time_ratios(latencies, peer)[latency_row(preset)]:.1f}" for peer in results.PEERS)
+        return f"`{preset}` takes {' and '.join(times)} times as long"
+
     comparison = (
-        f"Side by side, with each peer on its fastest runtime, `msfnet-fast.nyuv2` takes {' and '.join(ratios)}. "
-        "We have not measured their accuracy on these datasets."
+        f"Beside {' and '.join(results.PEERS)}, each on its fastest runtime, {ratios('msfnet-fast.nyuv2')}, and "
+        f"{ratios('msfnet-nano.nyuv2')}. We have not measured their accuracy on these datasets."
     )
     return f"{markdown_table(['Preset', 'Labels', 'Test mIoU', 'Median latency'], rows)}\n\n{paragraph(comparison)}"
 

@@ -39,6 +39,8 @@ def conditions(rgb: Array, depth: Array, random: np.random.Generator) -> Iterato
     yield "unchanged", rgb, depth
     yield "depth with noise and holes", rgb, with_holes(rgb, depth, random)
     yield "no depth", rgb, np.zeros_like(depth)
+    for scale in (0.7, 1.4):
+        yield f"depth times {scale}", rgb, depth * np.float32(scale)
     yield "a tenth of the light, with shot noise", in_poor_light(rgb, random), depth
 
 

@@ -86,7 +86,7 @@ def main() -> None:
         model = compiled_model(recipe, records)
         with tempfile.TemporaryDirectory() as folder:
             cached = msf.cache_features(model, first_shard(records), folder, views=1) if recipe.views else None
-            batches, _ = recipe_batches(recipe, cached or records, recipe.batch_size)
+            batches, _ = recipe_batches(recipe, model, cached or records, recipe.batch_size)
             streamed, in_memory = fit_rates(model, batches)
             results.print_row(
                 f"{name}, cached features" if cached else name,

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 from keras_msf.core import Classes, errors_at
 from keras_msf.core.groups import EXAMPLE, ClassGroups
-from keras_msf.data.readers.helpers.yaml_files import read_mapping
 
 GroupsLike: TypeAlias = Mapping[str, Any] | str | os.PathLike[str]
 
@@ -16,5 +15,8 @@ def read_groups(groups: GroupsLike, sources: Sequence[str]) -> tuple[ClassGroups
     """Take the file or its contents. Return how `sources` are merged, and the classes that result."""
     if isinstance(groups, Mapping):
         return ClassGroups.of(groups, sources)
+    # Not at the top, since that imports every reader, and scoring seldom needs this.
+    from keras_msf.data.readers.helpers.yaml_files import read_mapping
+
     with errors_at(groups):
         return ClassGroups.of(read_mapping(Path(groups), EXAMPLE), sources)

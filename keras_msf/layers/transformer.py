@@ -160,7 +160,8 @@ class TransformerBlock(Layer):
 
     def call(self, tokens: Tensor, training: bool | None = None) -> Tensor:
         _, count, width = tokens.shape
-        norm, gelu = standardise, _tanh_gelu
+        norm: Callable[[Tensor], Tensor] = standardise
+        gelu: Callable[[Tensor], Tensor] = _tanh_gelu
         if self.compute_dtype == "float32":
             gelu = partial(ops.gelu, approximate=False)
         elif training and (fuse := TransformerBlock.fuse):

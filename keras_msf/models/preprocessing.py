@@ -63,4 +63,4 @@ def edge_guide(rgb: Tensor, metres: Tensor, factor: int) -> Tensor:
     cells, rows = to_cells(metres, factor), metres.shape[1] // factor
     farthest = ops.max_pool(ops.reshape(ops.max(cells, 2), (-1, rows, cells.shape[3] // rows, 1)), 3, 1, "same")
     filled = ops.maximum(cells, ops.reshape(farthest, (-1, 1, 1, cells.shape[3])) - _HOLE_PENALTY * cells)
-    return ops.concatenate([colour, _GUIDE_DEPTH_GAIN * ops.log(filled + 0.01)], 1)
+    return ops.concatenate([colour, _GUIDE_DEPTH_GAIN * ops.log(100 * filled + 1)], 1)

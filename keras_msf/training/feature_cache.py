@@ -153,15 +153,15 @@ class _RowMaker:
             random = np.random.default_rng([self._seed, view, key])
             frame, window = replace(self._augmentation, flip=False).view(frame, self._size, random)
         if self._augmentation.flip and view % 2:
-            planes = (None if plane is None else cv2.flip(plane, 1) for plane in (frame.rgb, frame.depth, frame.labels))
-            return Frame(frame.name, *planes), window.mirrored()
+            depth = None if frame.depth is None else cv2.flip(frame.depth, 1)
+            return Frame(frame.name, cv2.flip(frame.rgb, 1), depth, cv2.flip(frame.labels, 1)), window.mirrored()
         return frame, window
 
     def row(self, split: str, view: int, earlier: dict[int, Array], frame: Frame) -> Array:
         """`earlier` has rows by key, which a frame keeps for as long as its pixels and labels stay the same."""
         digest = hashlib.sha256()
         for plane in (*frame.inputs.values(), frame.labels):
-            digest.update(np.ascontiguousarray(plane))
+            digest.update(plane.tobytes())
         if (key := int.from_bytes(digest.digest()[:8])) in earlier:
             return earlier[key]
         encoder = self._model.frozen_encoder

@@ -186,7 +186,7 @@ def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
 def train(records: Records, folder: Path, recipe: Recipe, cache: Path | None = None, strategy: Any = None) -> None:
     """Train into a run directory, or resume there. The recipe is from `plan_run`.
 
-    Cached features and a teacher's scores go in `cache`, where they stay, or else in the run directory until it finishes.
+    Cached features and a teacher's scores go in `cache`, where they stay, or else in the run until it finishes.
     """
     previous_policy = keras.config.dtype_policy()
     try:

@@ -7,7 +7,7 @@ from tests.support import photo, save, stand_in_segmenter, write
 
 
 def test_the_calibration_error_weights_each_bins_gap_by_its_pixels():
-    calibration = Calibration()
+    calibration = Calibration(msf.Classes.of(2))
     assert calibration.error is None
     # Three certain pixels of which two are right, one right at 20%, and one void.
     calibration.add(np.uint8([0, 0, 0, 1, 255]), np.uint8([0, 0, 1, 1, 1]), np.uint8([255, 255, 255, 51, 9]))

@@ -21,6 +21,7 @@ CASES = {
     "DWTBlock": ({}, ONE),
     "DepthDropout": ({"absent": 0.5}, [(7, 9, 1)]),
     "DepthGeometry": ({}, [(7, 9, 1)]),
+    "GuidedUpsampling": ({"factor": 2, "mixing": [[1, 2], [0, 1]]}, [(4, 5, 3), (8, 10, 2)]),
     "IWT": ({"height": 13, "width": 17}, ONE),
     "InverseNSCT": ({"levels": 2, "directions": 2}, ONE),
     "LearnedUpsampling": ({}, ONE),
@@ -37,7 +38,7 @@ CASES = {
     "TransformerBlock": ({"heads": 2}, [(7, 8)]),
     "WaveletFusion": ({"reduction": 2}, TWO),
 }
-FIXED_SIZE = {"DepthGeometry", "PatchEmbedding", "TokenGrid", "TransformerBlock"}
+FIXED_SIZE = {"DepthGeometry", "GuidedUpsampling", "PatchEmbedding", "TokenGrid", "TransformerBlock"}
 every_layer = pytest.mark.parametrize("name", CASES)
 
 
@@ -97,6 +98,7 @@ def test_mixed_precision_stays_close_and_trains(name, policy, tolerance):
     with tf.GradientTape() as tape:
         outputs = keras.tree.flatten(mixed(inputs_of(name), training=True))
         loss = sum(tf.reduce_mean(tf.cast(y, tf.float32) ** 2) for y in outputs)
-    # Metres stay float32.
-    assert {y.dtype.name for y in outputs} == {"float32" if name == "DepthDropout" else policy.removeprefix("mixed_")}
+    # Metres and upsampled scores stay float32.
+    is_float32 = name in ("DepthDropout", "GuidedUpsampling")
+    assert {y.dtype.name for y in outputs} == {"float32" if is_float32 else policy.removeprefix("mixed_")}
     assert all(np.isfinite(gradient).all() for gradient in tape.gradient(loss, mixed.trainable_weights))

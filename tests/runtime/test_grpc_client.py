@@ -152,11 +152,11 @@ def test_a_stream_overlaps_its_frames_and_keeps_their_order(scripted):
     buffer = tiled([(0, 0, 0)])
 
     def camera():
-        for value in range(6):
+        for value in range(100, 106):
             buffer[:] = value
             yield buffer, None
 
-    assert [result.labels[0, 0] for result in msf.Segmenter(scripted.url).stream(camera(), 3)] == list(range(6))
+    assert [result.labels[0, 0] for result in msf.Segmenter(scripted.url).stream(camera(), 3)] == list(range(100, 106))
 
 
 def test_a_stream_gives_its_earlier_results_before_its_sources_error(scripted):

@@ -159,7 +159,7 @@ class ViTNetwork(SegmentationNetwork):
         details, guide = self._details(*inputs[1:]), None
         if self.upsampler:
             guide = keras.Input((*self.logits_size[::-1], len(GUIDE_MIXING)), name="guide", dtype="float32")
-            self.upsampler.build([None, guide.shape])
+            self.upsampler.build([(), guide.shape])
             inputs.append(guide)
         self.set_body(inputs, [self._decode(inputs[0], details, guide)])
 
@@ -209,7 +209,7 @@ class ViTNetwork(SegmentationNetwork):
     def _double(self, logits: Tensor, x: Tensor, guide: Tensor, level: int) -> Tensor:
         """Upsample the logits to the size of the decoder's features `x`, which also learn to guide that."""
         if guide is None:
-            return resize(logits, *x.shape[1:3], "bilinear")
+            return resize(logits, x.shape[1], x.shape[2], "bilinear")
         if (cell := guide.shape[1] // x.shape[1]) > 1:
             guide = ops.average_pool(guide, cell)
         learnt = keras.layers.Conv2D(len(GUIDE_MIXING), 1, kernel_initializer="zeros", name=f"guide_{level}")(x)

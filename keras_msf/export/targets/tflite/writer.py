@@ -84,7 +84,10 @@ class TFLiteWriter:
         logger.info(f"Calibrating int8 on {len(frames)} training frames.")
         converter.representative_dataset = inputs
         # The debugger is the converter's only public way to leave chosen nodes in float.
-        options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=self._float_nodes())
+        # The converter renames the gathers that resize depth, so they are listed by kind.
+        options = tf.lite.experimental.QuantizationDebugOptions(
+            denylisted_nodes=self._float_nodes(), denylisted_ops=["GATHER"]
+        )
         with warnings.catch_warnings(action="ignore"):
             debugger = tf.lite.experimental.QuantizationDebugger(
                 converter=converter, debug_dataset=inputs, debug_options=options
