@@ -15,7 +15,7 @@ def merge(
     groups: Annotated[
         Path, Argument(metavar="GROUPS.yaml", help="Each new class with a list of old ones, or '*' for the rest.")
     ],
-    out: Annotated[Path, Option(metavar="FILE.keras", help="The new model. Only a merged model is replaced.")],
+    out: Annotated[Path, Option(metavar="FILE.keras", help="The new model. Only another merge of MODEL is replaced.")],
 ) -> None:
     """Make a model with fewer classes, without training."""
     from keras_msf.core import catalog
@@ -25,23 +25,20 @@ def merge(
     grouping, classes = read_groups(groups, info.classes.names)
     if out.suffix != ".keras":
         raise InputError(f"--out must end in .keras; got {out}.")
-    # A merged model that has been trained since has its own temperature, and cannot be made again.
-    if out.exists() and (out.resolve() == Path(model).resolve() or not _is_only_merged(out)):
-        raise InputError(f"{out} holds a model that msf merge could not make again. Choose another --out.")
+    occupied = InputError(f"{out} holds a model that msf merge could not make again. Choose another --out.")
+    if out.exists() and (out.resolve() == Path(model).resolve() or not catalog.describe(out).groups):
+        raise occupied
 
     start_tensorflow()
+    from keras_msf.models import load_model
+    from keras_msf.models.fitting.frame_model import weights_digest
     from keras_msf.models.merging import merge_classes
 
     merged = merge_classes(model, groups)
+    if out.exists() and weights_digest(load_model(out, compile=False)) != weights_digest(merged):
+        raise occupied
     with storage.writing(out), storage.replacing(out) as temporary:
         merged.save(temporary)
     for name, ids in zip(classes, grouping.members, strict=True):
         print(printable(f"{name}: {', '.join(info.classes[i] for i in ids)}"))
     print(f"Wrote {out}")
-
-
-def _is_only_merged(path: Path) -> bool:
-    from keras_msf.core import catalog, runs
-
-    _, config = catalog.read_config(path)
-    return "merged_from" in config and config["temperature"] == 1 and not runs.read_description(path.parent)

@@ -40,6 +40,8 @@ def check_inputs(
         _grouped(records, info, groups)
     if split:
         records.check_split(split)
+        if not records.labelled_fraction(split):
+            raise InputError(f"The {split} split has no labelled pixels to score. Choose another.")
     if report:
         check_writable(report)
 

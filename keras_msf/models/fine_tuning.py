@@ -57,6 +57,9 @@ def _copy_weights(source: SegmentationNetwork, target: SegmentationNetwork) -> N
             variable.assign(value)
     for ours, theirs in zip(target.encoder_weights(), source.encoder_weights(), strict=True):
         ours.assign(theirs)
+    if source.logit_shifts:
+        rows = range(len(target.body_classes))
+        target.logit_shifts = tuple(source.logit_shifts[shared[row]] if row in shared else 0.0 for row in rows)
 
 
 def adapt(source: SegmentationNetwork, classes: ClassesLike, **changes: Any) -> SegmentationNetwork:

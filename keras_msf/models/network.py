@@ -29,6 +29,7 @@ from keras_msf.models.preprocessing import clean_depth, normalise_depth, normali
 
 # 200 MB of logits a frame: 1280x720 in 52 classes, or Cityscapes' 2048x1024 in 23.
 MAX_LOGITS = 50_000_000
+_STATE_KEYS = ("temperature", "source_temperature", "logit_shifts")
 
 
 class Quantization(enum.Enum):
@@ -262,6 +263,7 @@ class SegmentationNetwork(FrameModel):
             **self.classes.to_json(),
             "size": list(self.size),
             "temperature": self.temperature,
+            "logit_shifts": list(self.logit_shifts),
             **{key: fingerprints.to_text(getattr(self, key)) for key in FRAME_LISTS},
             **(groups.to_json() | {"source_temperature": self.source_temperature} if groups else {}),
         }
@@ -271,7 +273,7 @@ class SegmentationNetwork(FrameModel):
         check_format_version(config, FORMAT_VERSION, "The model")
         classes, groups = Classes.from_json(config), ClassGroups.from_json(config)
         arguments: dict[str, Any] = config | {"classes": groups.sources if groups else classes}
-        for key in ("format_version", "colours", "temperature", "merged_from", "source_temperature", *FRAME_LISTS):
+        for key in ("format_version", "colours", "merged_from", *_STATE_KEYS, *FRAME_LISTS):
             arguments.pop(key, None)
         if "weights" in inspect.signature(cls.__init__).parameters:
             # By default nothing is downloaded, since the saved weights follow.
@@ -280,5 +282,6 @@ class SegmentationNetwork(FrameModel):
         network.info = replace(network.info, classes=classes, groups=groups)
         network.source_temperature = config.get("source_temperature", 1.0)
         network.temperature = config.get("temperature", 1.0)
+        network.logit_shifts = tuple(config.get("logit_shifts", ()))
         network.add_known_frames(config)
         return network

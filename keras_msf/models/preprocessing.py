@@ -39,13 +39,20 @@ def normalise_rgb(rgb: Tensor) -> Tensor:
     return (rgb - mean) * scale
 
 
-def clean_depth(frames: dict[str, Tensor], size: Size) -> Tensor:
-    """Return float32 metres [B, height, width, 1], with 0 for every kind of missing value."""
+def clean_depth(frames: dict[str, Tensor], size: Size, by_gathering: bool = False) -> Tensor:
+    """Return float32 metres [B, height, width, 1], with 0 for every kind of missing value.
+
+    Resizing `by_gathering` is much quicker in TFLite, but static quantisation would round it to 8 bits.
+    """
     depth = frames["depth"] if "depth" in frames else ops.zeros_like(frames["rgb"][..., 0])
-    metres = resize_nearest(ops.cast(depth, "float32"), size[::-1])
+    depth = ops.cast(depth, "float32")
+    if by_gathering:
+        metres = ops.expand_dims(resize_nearest(depth, size[::-1]), -1)
+    else:
+        metres = resize(depth[..., None], size.height, size.width, "nearest")
     # True between 0 and the limit, and not for NaN. TFLite is slow to compare with, or select, a scalar.
     is_valid = metres * MAX_METRES > metres * metres
-    return ops.expand_dims(ops.where(is_valid, metres, ops.cast(is_valid, "float32")), -1)
+    return ops.where(is_valid, metres, ops.cast(is_valid, "float32"))
 
 
 def normalise_depth(metres: Tensor) -> Tensor:

@@ -32,6 +32,7 @@ from keras_msf.data.pipeline.augmentation import Augmentation, Window
 from keras_msf.data.pipeline.batches import Batches, Pair
 from keras_msf.data.pipeline.points import PointGrid, shrink_labels
 from keras_msf.data.records.store import Records
+from keras_msf.models.fitting.frame_model import weights_digest
 from keras_msf.models.network import FrozenEncoder, SegmentationNetwork
 from keras_msf.training.frozen_encoder import Encode, make_encoder
 from keras_msf.training.targets import Targets, view_size
@@ -207,8 +208,7 @@ def _describe(
     encoder: FrozenEncoder, sizes: tuple[Size, Size], records: Records, augmentation: Augmentation, seed: int
 ) -> dict[str, Any]:
     digest = hashlib.sha256(repr((_row_type(encoder), sizes, asdict(augmentation), seed)).encode())
-    for weights in encoder.model.get_weights():
-        digest.update(weights.tobytes())
+    digest.update(weights_digest(encoder.model).encode())
     frames = {"records": records.manifest.fingerprint, "splits": records.splits}
     return {"format_version": FORMAT_VERSION, **frames, "recipe": digest.hexdigest()}
 

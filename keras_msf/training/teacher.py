@@ -16,6 +16,7 @@ from keras_msf.data.records.store import Records
 from keras_msf.layers.base import Tensor
 from keras_msf.models import SegmentationNetwork
 from keras_msf.models.fitting.compiled import CompiledFunction
+from keras_msf.models.fitting.frame_model import weights_digest
 from keras_msf.training.frozen_encoder import make_encoder
 
 # A score is a byte: how far its logit is below the pixel's highest, in these steps.
@@ -64,9 +65,8 @@ def cache_teacher(teacher: SegmentationNetwork, records: Records, folder: Path) 
     """Score the train split, unless the folder holds that already. No other split is read."""
     zoom = min(1.0, math.sqrt(_PIXELS / math.prod(records.frame_size)))
     size, frames = Size(*(math.ceil(side * zoom) for side in records.frame_size)), records.splits["train"]
-    digest = hashlib.sha256(repr((records.manifest.fingerprint, frames, teacher.size)).encode())
-    for weights in teacher.get_weights():
-        digest.update(weights.tobytes())
+    sources = (records.manifest.fingerprint, frames, teacher.info, teacher.source_temperature, weights_digest(teacher))
+    digest = hashlib.sha256(repr(sources).encode())
     path = folder / f"teacher-{digest.hexdigest()[:16]}.npy"
     with storage.writing(folder), FileLock(folder / ".lock"):
         if not path.exists():

@@ -73,17 +73,17 @@ def _set_precision(recipe: Recipe, earlier: dict[str, Any] | None) -> str:
 
 
 def _cached_features(
-    recipe: Recipe, model: SegmentationNetwork, records: Records, folder: Path, resuming: bool
+    recipe: Recipe, model: SegmentationNetwork, records: Records, folder: Path, run: Run
 ) -> FeatureCache | None:
     if not (recipe.views and model.frozen_encoder):
         return None
-    seconds = math.inf
-    if recipe.time_limit:
-        # A resumed run has spent that time already.
-        seconds = 0 if resuming else _CACHING_FRACTION * recipe.time_limit
+    views, seconds = recipe.views, _CACHING_FRACTION * (recipe.time_limit or math.inf)
+    if recipe.time_limit and run.state.steps and run.earlier:
+        # The time decided the views once. If they have to be made again, so must all of them.
+        views, seconds = run.earlier.get("views") or views, math.inf
     try:
         features = cache_features(
-            model, records, folder, recipe.views, recipe.cache_gigabytes, seed=recipe.seed, seconds=seconds
+            model, records, folder, views, recipe.cache_gigabytes, seed=recipe.seed, seconds=seconds
         )
     except CacheTooLargeError as error:
         logger.warning(f"{error} The encoder will run in every step instead, which is slower.")
@@ -156,7 +156,7 @@ def _fit(recipe: Recipe, run: Run, cache: Path) -> None:
         model = load_model(run.folder / runs.CHECKPOINT) if run.state.steps else compiled_model(recipe, records)
     # A checkpoint says whether its own hardware used XLA. None decides again for this one.
     model.jit_compile = None
-    features = _cached_features(recipe, model, records, cache, resuming=bool(run.state.steps))
+    features = _cached_features(recipe, model, records, cache, run)
     teacher = _teacher_scores(recipe, model, records, cache / _TEACHER_FOLDER)
     preparation = time.monotonic() - started
     if features and not run.state.steps and preparation > _MAX_PREPARATION_FRACTION * (recipe.time_limit or math.inf):

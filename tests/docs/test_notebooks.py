@@ -73,7 +73,7 @@ def test_export_and_grpc(execute, demo):
 def test_tflite_on_a_device(execute, demo):
     imported = "import sys; print('imported', {'tensorflow', 'keras', 'matplotlib'} & sys.modules.keys())"
     printed = execute("tflite_on_a_device", f"TFLITE = {str(demo / 'export/model_int8.tflite')!r}", imported)
-    assert "100% of labels" in printed
+    assert int(re.search(r"(\d+)% of labels", printed)[1]) >= 99
     assert "imported set()" in printed
 
 

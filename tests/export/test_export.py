@@ -130,7 +130,7 @@ def test_litert_alone_runs_the_file(trained, name):
 
 @pytest.mark.parametrize("name", TFLITE_FILES)
 def test_the_network_runs_on_xnnpack(trained, name):
-    at_the_edges = {"ARG_MAX", "CAST", "GREATER", "GATHER", "SELECT"}
+    at_the_edges = {"ARG_MAX", "CAST", "GREATER", "RESIZE_NEAREST_NEIGHBOR", "SELECT"}
     assert {"ARG_MAX"} <= set(outside_xnnpack(trained / "export" / name)) <= at_the_edges
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import keras_msf as msf
 from keras_msf.models.fitting import hooks
-from keras_msf.models.fitting.class_priors import prior_shifts, shift_logits
+from keras_msf.models.fitting.class_priors import prior_shifts, set_shifts
 from tests.support import noise, perturb, random_frames
 from tests.tiny import small
 
@@ -22,7 +22,7 @@ def test_a_shift_reaches_the_logits_of_a_merged_network_too():
     model.temperature = 2.0
     merged = msf.merge_classes(model, {"a": ["1"], "b": "*"})
     before = merged(frames).numpy()
-    shift_logits(merged, np.array([1.0, -0.5]))
+    set_shifts(merged, np.array([1.0, -0.5]))
     np.testing.assert_allclose(merged(frames) - before, np.broadcast_to([1, -0.5], before.shape), atol=1e-3)
 
 
@@ -32,13 +32,15 @@ def test_after_training_on_strokes_the_shift_is_in_the_weights_once(small_record
     monkeypatch.setattr(hooks, "prior_shifts", lambda *_: np.arange(6.0))
     monkeypatch.setattr(hooks.FitHooks, "_refresh_norms", lambda _: None)
     model, train = small("msfnet-nano", small_records.classes), small_records.batches("train", seed=0)
-    callback = hooks.FitHooks(train, None)
-    callback.set_model(model)
-    model.compile("sgd", msf.SegmentationLoss())
-    callback.unseen_validation_data(model, None, None)
-    for epoch in range(2):
-        callback.on_epoch_begin(epoch)
+    for _ in range(2):
+        # As `--init` does with an earlier run's model.
+        model = msf.adapt(model, model.classes)
+        callback = hooks.FitHooks(train, None)
+        callback.set_model(model)
+        model.compile("sgd", msf.SegmentationLoss())
+        callback.unseen_validation_data(model, None, None)
+        callback.on_epoch_begin(0)
         assert not model.classifier_bias().numpy().any()
         callback.on_test_begin()
-        callback.on_epoch_end(epoch, {})
+        callback.on_epoch_end(0, {})
     np.testing.assert_array_equal(model.classifier_bias(), wanted)

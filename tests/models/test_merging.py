@@ -83,6 +83,10 @@ def test_the_command_writes_a_model_that_is_scored_on_the_old_records(small_reco
     }
     with pytest.raises(msf.InputError, match="Merge the model's first"):
         msf.evaluate(source, small_records, groups=groups)
+    perturb(trained := msf.load_model(out))
+    trained.save(out)
+    with pytest.raises(msf.InputError, match="could not make again"):
+        cli("merge", source, groups, "--out", out)
     before = source.read_bytes()
     assert "could not make again" in support.msf("merge", source, groups, "--out", source).stderr
     assert source.read_bytes() == before

@@ -54,12 +54,13 @@ def test_no_depth_is_the_same_however_it_is_said(network):
 def test_plain_fit_leaves_the_encoder_alone_unless_asked(network, small_records):
     model = msf.adapt(network, small_records.classes)
     model.compile(msf.Ranger(5e-4), msf.SegmentationLoss(small_records.class_weights))
-    assert len(model.trainable_weights) == len(model.body.trainable_weights)
+    decoder = len(model.body.trainable_weights) + len(model.upsampler.weights)
+    assert len(model.trainable_weights) == decoder
     first, *_, last = model.fit(small_records.dataset("train"), epochs=6, verbose=0, shuffle=False).history["loss"]
     assert last < first
     np.testing.assert_array_equal(model.encoder.weights[-1], network.encoder.weights[-1])
     model.encoder.trainable = True
-    assert len(model.clone().trainable_weights) == len(model.body.trainable_weights) + 3 + 4 * 12
+    assert len(model.clone().trainable_weights) == decoder + 3 + 4 * 12
 
 
 def test_a_preset_holds_the_body_alone_and_only_fits_its_encoder(network, tiny_encoder, tmp_path):

@@ -82,7 +82,8 @@ def test_a_preset_exports_to_a_small_int8_file_on_xnnpack(export):
 def test_the_saved_model_takes_any_batch_and_size(export):
     rooms = [render_room(seed, Size(301, 203)) for seed in (1, 2)]
     frames = {"rgb": np.stack([room.rgb for room in rooms]), "depth": np.stack([room.depth for room in rooms])}
-    logits = keras_msf.load_model("msfnet-fast.nyuv2").clone((238, 182))(frames).numpy()
+    model = keras_msf.load_model("msfnet-fast.nyuv2").clone((238, 182))
+    logits = model(frames).numpy() / model.temperature
     outputs = SavedModelBackend(export / "saved_model/1").run(frames)
     # Only edges differ, since deployed models choose between two classes a cell.
     assert np.mean(outputs["labels"] == logits.argmax(-1)) > 0.97

@@ -79,7 +79,9 @@ def test_an_interrupted_run_resumes(stored, tmp_path, name, stopped, steps):
     run = shutil.copytree(f"runs/{name}", tmp_path / "run")
     before, done = history(run, "loss"), train(name, run)
     assert f"Resuming at step {stopped}:" in done.stderr
-    assert "Replacing" not in done.stderr
+    # Cached features of 0.4.0 are computed again, and no view may be lost by that.
+    description = json.loads((run / "run.json").read_text())
+    assert description["views"] == description["recipe"]["views"]
     assert (history(run, "steps")[-1], history(run, "loss")[: len(before)]) == (steps, before)
     assert history(run, "loss")[-1] < 1.2 * before[-1]
     scores = msf.evaluate(msf.Segmenter(run), msf.Records("records"), "val")

@@ -25,8 +25,9 @@ def test_the_cached_scores_are_the_teachers_logits_and_are_computed_once(small_r
     np.testing.assert_allclose(found, logits - logits.max(-1, keepdims=True), atol=0.04)
     monkeypatch.setattr(teacher, "_scores", lambda *_: pytest.fail("scored again"))
     assert not teacher.cache_teacher(model, small_records, tmp_path).at(3, x + 1, y).any()
-    with pytest.raises(pytest.fail.Exception):
-        teacher.cache_teacher(Tiny(small_records.classes), small_records, tmp_path)
+    for other in (Tiny(small_records.classes), msf.merge_classes(model, {"a": ["floor"], "b": "*"})):
+        with pytest.raises(pytest.fail.Exception):
+            teacher.cache_teacher(other, small_records, tmp_path)
 
 
 @pytest.mark.parametrize("cached", [False, True])

@@ -30,9 +30,12 @@ def prior_shifts(logits: Iterable[Array], label_weights: Array) -> Array:
     return shifts * (label_weights > 0)
 
 
-def shift_logits(network: "SegmentationNetwork", shifts: Array) -> None:
-    """Add to the bias of the last classifier, so that the shift is saved and exported like any weight."""
-    groups = network.info.groups
-    by_row = shifts[list(groups.merged_ids)] * network.source_temperature if groups else shifts
-    if (bias := network.classifier_bias()) is not None:
-        bias.assign_add(by_row.astype(np.float32))
+def set_shifts(network: "SegmentationNetwork", shifts: Array | None) -> None:
+    """Replace the shifts in the bias of the last classifier, where they are saved and exported like any weight."""
+    if (bias := network.classifier_bias()) is None:
+        return
+    if shifts is not None and (groups := network.info.groups):
+        shifts = shifts[list(groups.merged_ids)] * network.source_temperature
+    wanted = np.zeros(bias.shape) if shifts is None else shifts
+    bias.assign_add((wanted - np.array(network.logit_shifts or 0.0)).astype(np.float32))
+    network.logit_shifts = () if shifts is None else tuple(shifts.tolist())

@@ -1,5 +1,6 @@
 """Keras's `fit`, `predict`, `export` and the rest, for a model whose inputs are frames."""
 
+import hashlib
 import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -36,9 +37,18 @@ def find_layers(parent: object, kind: Any) -> list[Any]:
     return list(dict.fromkeys(layer for child in children for layer in find_layers(child, kind)))
 
 
+def weights_digest(model: keras.Model) -> str:
+    digest = hashlib.sha256()
+    for weights in model.get_weights():
+        digest.update(weights.tobytes())
+    return digest.hexdigest()
+
+
 class FrameModel(DistributedModel):
     info: ModelInfo
     body: keras.Model
+    logit_shifts: tuple[float, ...] = ()
+    """What the body's logits include for sparse labels, and further training removes. See class_priors.py."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -176,6 +186,7 @@ class FrameModel(DistributedModel):
         if str(filepath).endswith(".keras"):
             _, config = read_config(filepath)
             self.temperature = config.get("temperature", 1.0)
+            self.logit_shifts = tuple(config.get("logit_shifts", ()))
             self.add_known_frames(config)
 
     def add_known_frames(self, config: dict[str, Any]) -> None:

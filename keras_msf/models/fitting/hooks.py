@@ -14,7 +14,7 @@ from keras_msf.core.scores import MIN_DENSE_FRACTION, Confusion
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.imaging import fingerprints
 from keras_msf.models.fitting import data
-from keras_msf.models.fitting.class_priors import prior_shifts, shift_logits
+from keras_msf.models.fitting.class_priors import prior_shifts, set_shifts
 from keras_msf.models.fitting.compiled import CompiledFunction
 from keras_msf.models.fitting.inputs import as_frames
 from keras_msf.models.fitting.norm_statistics import NormStatistics, trainable_norms
@@ -40,8 +40,6 @@ class FitHooks(keras.callbacks.Callback):
         """The validation frames that the network has not trained on, if they are from records."""
         self.confusion: Confusion | None = None
         self.has_trained = False
-        self.shifts: list[float] = []
-        """What is added to the logits until training goes on. See class_priors.py."""
         self._norms_are_current = True
 
     def unseen_validation_data(self, network: Any, given: Any, steps_per_epoch: int | None) -> Any:
@@ -135,20 +133,18 @@ class FitHooks(keras.callbacks.Callback):
 
     def _correct_for_sparse_labels(self) -> None:
         own = data.own_batches(self._train)
-        if self.shifts or own is None or not self._survey.sample or self.model.classifier_bias() is None:
+        if own is None or not self._survey.sample or self.model.logit_shifts or self.model.classifier_bias() is None:
             return
         if own.records.labelled_fraction(own.split) >= MIN_DENSE_FRACTION:
             return
         pixels = np.array(list(own.records.manifest.splits[own.split].class_pixels.values()))
         weights = pixels * np.array(getattr(self.model.loss, "class_weights", None) or 1.0)
         self._copy_weights()
-        self.shifts = prior_shifts(map(self._logits.on_frame, self._survey.sample), weights).tolist()
-        shift_logits(self.model, np.array(self.shifts))
+        set_shifts(self.model, prior_shifts(map(self._logits.on_frame, self._survey.sample), weights))
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        if self.shifts:
-            shift_logits(self.model, -np.array(self.shifts))
-            self.shifts = []
+        if self.model.logit_shifts:
+            set_shifts(self.model, None)
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.model.trained_on = self._trained_on

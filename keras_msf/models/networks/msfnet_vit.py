@@ -211,7 +211,7 @@ class ViTNetwork(SegmentationNetwork):
         if guide is None:
             return resize(logits, x.shape[1], x.shape[2], "bilinear")
         if (cell := guide.shape[1] // x.shape[1]) > 1:
-            guide = ops.average_pool(guide, cell)
+            guide = ops.average_pool(guide, cell, cell)
         learnt = keras.layers.Conv2D(len(GUIDE_MIXING), 1, kernel_initializer="zeros", name=f"guide_{level}")(x)
         doubled = layers.GuidedUpsampling(2, GUIDE_MIXING, name=f"upsampling_{level}")(
             [logits, guide + ops.cast(learnt, "float32")]
@@ -222,7 +222,7 @@ class ViTNetwork(SegmentationNetwork):
         """Return metres at `fine_size`, or None for a network without depth."""
         if self.depth_dropout is None:
             return None
-        return self.depth_dropout(clean_depth(frames, self.fine_size), training=training)
+        return self.depth_dropout(clean_depth(frames, self.fine_size, by_gathering=True), training=training)
 
     def _tokens(self, rgb: Tensor, depth: Tensor, training: bool | None = False) -> Tensor:
         inputs = [normalise_rgb(resize(ops.cast(rgb, "float32"), *self.size[::-1], "bilinear"))]

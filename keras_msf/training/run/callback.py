@@ -169,7 +169,6 @@ class Run(keras.callbacks.Callback):
         if self.state.steps:
             with self.cluster.scope():
                 checkpoint.restore(model, self.folder / runs.CHECKPOINT, self.state)
-            self._hooks.shifts = self.state.shifts
         if self.cluster.is_chief:
             ran = {
                 "from_step": self.state.steps,
@@ -272,7 +271,6 @@ class Run(keras.callbacks.Callback):
 
     def _save(self, stopping: bool, ends_epoch: bool = False) -> None:
         self.state.seconds = time.monotonic() - self._started
-        self.state.shifts = self._hooks.shifts
         self.state.preparation = self._schedule.preparation if self._schedule else 0.0
         if self._writer:
             self._writer.save_checkpoint(self.state)

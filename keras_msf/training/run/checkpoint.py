@@ -26,8 +26,6 @@ class RunState:
     best: dict[str, Any] = field(default_factory=dict)
     """Of the best model: its `steps` and `epoch` and, where it was scored, `miou`, `class_iou` and `frames`."""
     seeds: list[list[int]] = field(default_factory=list)
-    shifts: list[float] = field(default_factory=list)
-    """Those that the saved weights include, for sparse labels."""
 
 
 def _cannot_resume(path: Path) -> InputError:

@@ -22,7 +22,11 @@ from keras_msf.training.schedule import BudgetSchedule
 
 def _settings_of(part: Any) -> dict[str, Any]:
     config = part.get_config() if hasattr(part, "get_config") else {}
-    kept = {key: value for key, value in config.items() if key not in ("name", "temperature", "model", *FRAME_LISTS)}
+    kept = {
+        key: value
+        for key, value in config.items()
+        if key not in ("name", "temperature", "logit_shifts", "model", *FRAME_LISTS)
+    }
     return {"class": getattr(part, "__name__", type(part).__name__), **kept}
 
 

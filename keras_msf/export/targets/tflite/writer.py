@@ -84,10 +84,7 @@ class TFLiteWriter:
         logger.info(f"Calibrating int8 on {len(frames)} training frames.")
         converter.representative_dataset = inputs
         # The debugger is the converter's only public way to leave chosen nodes in float.
-        # The converter renames the gathers that resize depth, so they are listed by kind.
-        options = tf.lite.experimental.QuantizationDebugOptions(
-            denylisted_nodes=self._float_nodes(), denylisted_ops=["GATHER"]
-        )
+        options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=self._float_nodes())
         with warnings.catch_warnings(action="ignore"):
             debugger = tf.lite.experimental.QuantizationDebugger(
                 converter=converter, debug_dataset=inputs, debug_options=options
