@@ -1,6 +1,7 @@
 """What users stored with 0.4.0 opens, gives the same labels, resumes and exports. The archive is never rewritten."""
 
 import json
+import lzma
 import shutil
 import tarfile
 from pathlib import Path
@@ -25,7 +26,8 @@ RUNS = {
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
-    with tarfile.open(Path(__file__).with_name("0.4.0.tar.xz"), "r|xz") as archive:
+    # Not tarfile's own "r|xz", which is very slow on data that compresses this well.
+    with lzma.open(Path(__file__).with_name("0.4.0.tar.xz")) as file, tarfile.open(None, "r|", file) as archive:
         archive.extractall(folder, filter="data")
     # A run names its records by their full path.
     for path in folder.glob("runs/*/run.json"):

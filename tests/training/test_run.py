@@ -163,3 +163,11 @@ def test_another_learning_rate_is_refused_rather_than_ignored(small_records, tmp
         run_cell(0.25)
     with pytest.raises(msf.InputError, match="without steps_per_execution"):
         run_cell(0.5, steps_per_execution=2)
+
+
+@pytest.mark.parametrize(("fraction", "is_kept"), [(0.01, True), (0.9, False)])
+def test_a_later_epoch_is_kept_if_only_strokes_score_it_lower(small_records, tmp_path, monkeypatch, fraction, is_kept):
+    monkeypatch.setattr(msf.Records, "labelled_fraction", lambda *_: fraction)
+    with msf.Run(tmp_path / "run", small_records) as run:
+        run.state.best = {"miou": 1.0}
+        assert run._is_best({"val_miou": 0.99}) == is_kept
