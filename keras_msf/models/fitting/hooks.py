@@ -29,12 +29,15 @@ _NORM_FRAMES, _NORM_BATCH = 64, 8
 class FitHooks(keras.callbacks.Callback):
     """Records the training frames, refreshes batch norm's statistics after each epoch, and corrects the val scores.
 
-    `feed` turns validation batches into what `fit` takes.
+    `feed` turns validation batches into what `fit` takes. Keras's own pass over them adds only the loss to our scores,
+    so `loss_frames` may limit it to that many, evenly spread.
     """
 
-    def __init__(self, train: Any, validation: Any, feed: Callable[[Batches], Any] | None = None) -> None:
+    def __init__(
+        self, train: Any, validation: Any, feed: Callable[[Batches], Any] | None = None, loss_frames: int | None = None
+    ) -> None:
         super().__init__()
-        self._train, self._validation = train, validation
+        self._train, self._validation, self._loss_frames = train, validation, loss_frames
         self._feed = feed or (lambda batches: batches.as_tf_dataset() if hasattr(validation, "batches") else batches)
         self.scored: Batches | None = None
         """The validation frames that the network has not trained on, if they are from records."""
@@ -64,7 +67,13 @@ class FitHooks(keras.callbacks.Callback):
                 )
             else:
                 self.scored = own.subset(unseen) if unseen else None
-                return None if self.scored is None else self._feed(self.scored)
+                given = None if self.scored is None else self._feed(self.scored)
+        if self.scored is not None and self._loss_frames:
+            return self._feed(
+                self.scored.subset(
+                    self.scored.indices[:: math.ceil(len(self.scored.indices) / self._loss_frames)].tolist()
+                )
+            )
         return given
 
     def _unseen_arrays(self, given: Any) -> Any:

@@ -26,6 +26,7 @@ from keras_msf.training.run.interrupts import Interrupts
 from keras_msf.training.schedule import BudgetSchedule
 
 _USAGE = "with msf.Run(FOLDER, records) as run: model.fit(**run.resume(train, val, callbacks), epochs=N)"
+_LOSS_FRAMES = 16
 
 
 class Run(keras.callbacks.Callback):
@@ -139,7 +140,7 @@ class Run(keras.callbacks.Callback):
         if schedule and (steps or schedule.steps_done):
             schedule.continue_from(steps, self.state.seconds, self.state.preparation)
         self._started = time.monotonic() - (schedule.seconds_done if schedule else self.state.seconds)
-        self._hooks = FitHooks(train, validation, self.cluster.feed)
+        self._hooks = FitHooks(train, validation, self.cluster.feed, _LOSS_FRAMES if self.recipe else None)
         return {
             "x": self.cluster.feed(train, steps),
             "steps_per_epoch": self._steps_per_epoch,
