@@ -40,7 +40,9 @@ VARIANTS: dict[str, dict[str, dict[str, Any]]] = {
     },
     "rt-segnet": {
         "no-clfmf": {"use_clfmf": False},
-        "no-drm": {"use_drm": False},
+        "no-drm": {"use_drm": False, "use_skips": True},
+        "no-skips": {"use_drm": False},
+        "half-size-decoder": {"decoder_widths": [128, 96, 64, 32, 32]},
         "wide-decoder": {"lightweight_decoder": False},
     },
     "msfnet-fast": {

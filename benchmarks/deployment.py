@@ -14,13 +14,19 @@ from ai_edge_litert.interpreter import Interpreter
 from keras_msf.core.frame import Frame
 from keras_msf.data.records.store import Records
 from keras_msf.evaluation.bench import milliseconds
-from keras_msf.export.targets.tflite import FLOAT_FILE, INT8_FILE
+from keras_msf.export.targets import onnx, tflite
 from keras_msf.export.verification import compare
 from keras_msf.runtime.segmenter import Segmenter
 from keras_msf.serving.server import Server
 
 THREADS, ROUNDS = 2, 30
-FILES = {"float32 TFLite": FLOAT_FILE, "int8 TFLite": INT8_FILE}
+FILES = {
+    "float32 TFLite": tflite.FLOAT_FILE,
+    "int8 TFLite": tflite.INT8_FILE,
+    "fully 8-bit TFLite": tflite.NPU_FILE,
+    "float32 ONNX": onnx.FLOAT_FILE,
+    "int8 ONNX": onnx.INT8_FILE,
+}
 
 
 def median_milliseconds(models: dict[str, Segmenter], frame: Frame) -> dict[str, float]:
@@ -54,9 +60,10 @@ def main() -> None:
     arguments = parser.parse_args()
     reference = Segmenter(arguments.run, threads=THREADS)
     records = Records(arguments.records)
+    files = {name: arguments.export / file for name, file in FILES.items() if (arguments.export / file).exists()}
     with Server(arguments.export, port=0) as server:
         exports = {"SavedModel over gRPC": Segmenter(server.url)}
-        exports |= {name: Segmenter(arguments.export / file, threads=THREADS) for name, file in FILES.items()}
+        exports |= {name: Segmenter(file, threads=THREADS) for name, file in files.items()}
         backends = {name: segmenter.backend for name, segmenter in exports.items()}
         checks = compare(reference.backend, backends, records.frames(arguments.split), records.splits[arguments.split])
         times = median_milliseconds({"Keras": reference, **exports}, next(records.frames(arguments.split)))
@@ -65,8 +72,8 @@ def main() -> None:
     for name, check in checks.items():
         agreement, miou = round(100 * check["agreement"], 4), round(100 * check["miou"], 1)
         results.print_row(name, agreement=agreement, miou=miou, p50_ms=times[name])
-    for name, file in FILES.items():
-        print(f"Operators of the {name} file that XNNPACK does not run: {outside_xnnpack(arguments.export / file)}")
+    for name in ("float32 TFLite", "int8 TFLite"):
+        print(f"Operators of the {name} file that XNNPACK does not run: {outside_xnnpack(files[name])}")
 
 
 if __name__ == "__main__":

@@ -46,13 +46,11 @@ def tensor_buffer(array: np.ndarray, kept: list[np.ndarray]) -> ctypes.c_void_p:
 
 def profile(path: Path, threads: int, runs: int) -> str:
     interpreter = Interpreter(str(path))
-    shapes = {len(tensor["shape"]): tensor["shape"] for tensor in interpreter.get_input_details()}
-    frame = render_room(0, Size(int(shapes[4][2]), int(shapes[4][1])))
-    planes = {name: plane[None] for name, plane in frame.inputs.items()}
+    shapes = {tensor["name"]: tensor["shape"] for tensor in interpreter.get_input_details()}
+    frame = render_room(0, Size(160, 120)).resized(Size(*shapes["rgb"][2:0:-1].tolist()))
     kept: list[np.ndarray] = []
-    signature = next(iter(interpreter.get_signature_list().values()))
-    inputs = [tensor_buffer(planes[name], kept) for name in signature["inputs"]]
-    outputs = [tensor_buffer(np.zeros(shapes[4][:3], np.uint8), kept) for _ in signature["outputs"]]
+    inputs = [tensor_buffer(frame.inputs[name][None], kept) for name in shapes]
+    outputs = [tensor_buffer(np.zeros(shapes["rgb"][:3], np.uint8), kept) for _ in interpreter.get_output_details()]
 
     environment, options = create("CreateEnvironment", 0, None), create("CreateOptions")
     call("SetOptionsHardwareAccelerators", options, CPU)

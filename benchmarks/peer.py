@@ -16,7 +16,6 @@ from typing import Any
 import cv2
 import nncf
 import numpy as np
-import onnxruntime
 import openvino
 import torch
 
@@ -42,6 +41,10 @@ class Labeller(torch.nn.Module):
 
 
 def runtimes(name: str, rgb: Any) -> dict[str, Callable[[Any], Any]]:
+    # It would send usage data to its makers.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
     onnx = io.BytesIO()
     example = torch.from_numpy(rgb)
     torch.onnx.export(Labeller(name, example).eval(), (example,), onnx, input_names=["rgb"], dynamo=False)

@@ -1,4 +1,4 @@
-"""Time .tflite files, the encoder alone and two sizes of YOLO26 in one run, taking turns, on 2 threads.
+"""Time .tflite and .onnx files, the encoder alone and two sizes of YOLO26 in one run, taking turns, on 2 threads.
 
 python benchmarks/side_by_side.py PEER_PYTHON FILE... [--rounds 6]
 
@@ -75,6 +75,7 @@ def main() -> None:
     for path in arguments.files:
         segmenter = Segmenter(path, threads=THREADS)
         precision = "int8" if "int8" in path.name else "float32"
+        precision += " ONNX" if path.suffix == ".onnx" else ""
         name = f"{segmenter.info.network} at {segmenter.info.working_size}, {precision}"
         frame_sizes[name] = segmenter.frame_size or PEER_FRAME_SIZE
         frame = render_room(0, frame_sizes[name])

@@ -12,6 +12,8 @@ services:
       - --ssl_config_file=/secrets/ssl.config
       - --model_config_file=/config/models.config
       - --model_config_file_poll_wait_seconds=30
+      - --max_num_load_retries=2
+      - --load_retry_interval_micros=5000000
     ports:
       - "${MSF_ADDRESS:-127.0.0.1}:8500:8500"
     volumes:

@@ -26,17 +26,22 @@ services:
       - --rest_api_port=8501
       - --model_config_file=/config/models.config
       - --model_config_file_poll_wait_seconds=30
+      - --max_num_load_retries=2
+      - --load_retry_interval_micros=5000000
       - --monitoring_config_file=/config/monitoring.config
 
   gpu:
     <<: *server
     profiles: [gpu]
-    image: tensorflow/serving:2.20.0-gpu
+    # We found no GPU image of the pinned release. Set this to one that you have tested.
+    image: ${MSF_GPU_IMAGE:-tensorflow/serving:latest-gpu}
     command:
       - --port=8500
       - --rest_api_port=8501
       - --model_config_file=/config/models.config
       - --model_config_file_poll_wait_seconds=30
+      - --max_num_load_retries=2
+      - --load_retry_interval_micros=5000000
       - --monitoring_config_file=/config/monitoring.config
       - --enable_batching
       - --batching_parameters_file=/config/batching.config

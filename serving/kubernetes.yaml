@@ -30,6 +30,8 @@ spec:
             - --rest_api_port=8501
             - --model_config_file=/config/models.config
             - --model_config_file_poll_wait_seconds=30
+            - --max_num_load_retries=2
+            - --load_retry_interval_micros=5000000
             - --monitoring_config_file=/config/monitoring.config
           ports:
             - {name: grpc, containerPort: 8500}

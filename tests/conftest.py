@@ -1,5 +1,7 @@
+import os
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import keras
 import pytest
@@ -27,6 +29,12 @@ def messages_on_stderr(monkeypatch):
     handler = ConsoleHandler()
     handler.addFilter(lambda _: logger.propagate)
     monkeypatch.setattr(logger, "handlers", [*logger.handlers, handler])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    with mock.patch.dict(os.environ, MSF_CACHE=str(tmp_path_factory.mktemp("cache"))):
+        yield
 
 
 @pytest.fixture(autouse=True)

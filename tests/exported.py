@@ -12,7 +12,7 @@ import keras_msf as msf
 from keras_msf.layers import ConvBlock, WaveletFusion
 from keras_msf.serving.server import Server
 
-__all__ = ["room", "server", "tiny", "trained"]
+__all__ = ["every_format", "room", "server", "tiny", "trained"]
 
 
 def tiny_fusion(classes):
@@ -48,6 +48,17 @@ def _train_and_export(out):
 def tiny(tmp_path_factory):
     """A folder laid out like the demo's: records/, run/ and export/."""
     return _train_and_export(tmp_path_factory.getbasetemp() / "tiny")
+
+
+@cache
+def _export_every_format(tiny):
+    msf.export_model(tiny / "run", tiny / "formats", tiny / "records", onnx=True, npu=True, compat=True)
+    return tiny / "formats"
+
+
+@pytest.fixture(scope="session")
+def every_format(tiny):
+    return _export_every_format(tiny)
 
 
 @pytest.fixture(scope="module", params=["tiny", pytest.param("demo", marks=pytest.mark.slow)])

@@ -13,13 +13,18 @@ AnyModel = Annotated[
     str,
     typer.Argument(
         metavar="MODEL",
-        help="A preset, run directory, .keras file, export, SavedModel, .tflite file or grpc://HOST:PORT/NAME.",
+        help="A preset, run directory, .keras file, export, SavedModel, .tflite or .onnx file, or grpc://HOST:PORT/NAME.",
     ),
 ]
 RecordsFolder = Annotated[Path, typer.Argument(metavar="RECORDS", help="A folder made by msf prepare.")]
 DepthUnit = Annotated[str | None, typer.Option(help=f"The unit of depth: {UNITS_IN_WORDS}.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads. By default, one for each core.")]
-Delegate = Annotated[str | None, typer.Option(metavar="LIBRARY", help="A LiteRT delegate, for a .tflite file.")]
+Delegate = Annotated[
+    str | None,
+    typer.Option(
+        help="For .tflite: gpu, npu or a delegate's library. For .onnx: cpu, cuda or tensorrt; by default the best."
+    ),
+]
 MinConfidence = Annotated[
     float, typer.Option(min=0, max=1, help="Pixels whose class has a lower probability become void, 255.")
 ]

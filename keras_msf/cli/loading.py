@@ -2,10 +2,38 @@
 
 from typing import Any
 
-from keras_msf.cli import status
+from keras_msf.cli import allocator, status
 from keras_msf.cli.quiet import start_tensorflow
-from keras_msf.runtime import backends
+from keras_msf.core import logger, presets
+from keras_msf.core.presets import Preset
+from keras_msf.runtime import backends, preset_cache
 from keras_msf.runtime.segmenter import Segmenter, check_options
+
+_MAX_FRAMES_WITHOUT_TENSORFLOW = 200
+
+
+def _quick_form(preset: Preset) -> str | None:
+    """Return the preset's cached file, which is made on first use. Without room for it, Keras does the work."""
+    try:
+        if not preset_cache.is_cached(preset):
+            backends.describe(str(preset.path))
+            start_tensorflow()
+            preset_cache.write_cached_file(preset)
+        return str(preset_cache.cached_file(preset))
+    except OSError as error:
+        logger.warning(f"The preset cannot be cached, so it starts slowly: {error}")
+        return None
+
+
+def load_for_frames(
+    count: int | None, model: str, threads: int | None, delegate: str | None, **options: Any
+) -> Segmenter:
+    """Over many frames, TensorFlow's start matters less, and it may have a GPU."""
+    check_options(options.get("min_confidence", 0), options.get("rotate", 0))
+    backends.check_delegate(model, delegate)
+    if (preset := presets.find(model)) and count and count <= _MAX_FRAMES_WITHOUT_TENSORFLOW:
+        model = _quick_form(preset) or model
+    return load_segmenter(model, threads, delegate, **options)
 
 
 def load_segmenter(model: str, threads: int | None, delegate: str | None = None, **options: Any) -> Segmenter:
@@ -16,6 +44,7 @@ def load_segmenter(model: str, threads: int | None, delegate: str | None = None,
         # This refuses what is not a model.
         backends.describe(model)
         start_tensorflow()
+        allocator.keep_freed_memory()
     status.announce("Loading the model")
     segmenter = Segmenter(model, threads=threads, delegate=delegate, **options)
     status.announce()

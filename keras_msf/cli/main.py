@@ -53,7 +53,9 @@ def main() -> None:
         print("msf: There is not enough memory for this. Use smaller frames.", file=sys.stderr)
         sys.exit(2)
     except ModuleNotFoundError as error:
-        remedy = "A robot's installation runs .tflite files and servers only. For the rest, install with: pip install ."
+        remedy = (
+            "A robot's installation runs exported files and servers only. For the rest, install with: pip install ."
+        )
         if sys.version_info < (3, 11):  # noqa: UP036
             remedy += " (on Python 3.11 or newer)"
         elif error.name == "jax":

@@ -9,8 +9,8 @@ from typer import Option
 from keras_msf import sources
 from keras_msf.cli import inputs, prelabelling
 from keras_msf.cli.arguments import AnyModel, Delegate, DepthUnit, MinConfidence, Rotate, Threads
-from keras_msf.cli.loading import load_segmenter
-from keras_msf.core import InputError
+from keras_msf.cli.loading import load_for_frames, load_segmenter
+from keras_msf.core import InputError, presets
 from keras_msf.core.text import printable
 from keras_msf.labelling import sampling
 from keras_msf.labelling.folder import MANIFEST, LabellingFolder
@@ -65,6 +65,9 @@ def predict(
         paired_only=prelabel,
     )
     with inputs.open_stream(source, request, rotate if prelabel else 0) as stream:
+        if presets.find(model):
+            count = min(filter(None, (stream.length, max_frames)), default=None)
+            load = cache(lambda: load_for_frames(count, model, threads, delegate, **options))
         if folder:
             prelabeller = prelabelling.prelabeller(load(), tool)
             prelabelling.print_summary(folder, sampling.prelabel_all(stream, folder, prelabeller, max_frames))

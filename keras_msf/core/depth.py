@@ -50,17 +50,21 @@ def to_metres(depth: Array, unit: DepthUnit | None, is_trusted: bool = False) ->
         raise MissingUnitError(f"Integer depth needs its unit. Give `depth_unit=`: {UNITS_IN_WORDS}.")
     scale = metres_per_unit("m" if unit is None else unit)
     with np.errstate(over="ignore", invalid="ignore"):
-        metres = depth.astype(np.float32) * np.float32(scale)
-        metres[depth == INVALID_COUNT] = 0
-        if depth.dtype.kind == "f":
+        metres = np.multiply(depth, np.float32(scale), dtype=np.float32)
+        # Most frames hold no marker, and this one pass saves those that would look for them.
+        farthest = np.fmax.reduce(metres, None, initial=0)
+        if farthest >= np.float32(INVALID_COUNT) * np.float32(scale):
+            metres[depth == INVALID_COUNT] = 0
+        if depth.dtype.kind == "f" and farthest >= INVALID_COUNT // 1000:
             # The same marker, after someone has divided millimetres by 1000.
             metres[np.abs(metres - np.float32(INVALID_COUNT / 1000)) < 2e-5] = 0
     median = _checked_median(metres, scale, is_trusted)
     if unit is None and not is_trusted:
         check_unambiguous(median)
-    # NaN fails both comparisons.
-    metres[~((metres > 0) & (metres < MAX_METRES))] = 0
-    return metres
+    if farthest >= MAX_METRES:
+        metres[metres >= MAX_METRES] = 0
+    # This also replaces NaN.
+    return metres if depth.dtype.kind == "u" else np.fmax(metres, np.float32(0), out=metres)
 
 
 class DepthConverter:
@@ -79,6 +83,11 @@ def to_millimetres(metres: Array) -> Array:
     """Return counts for a 16-bit PNG. Depth from 65.5 m does not fit, and becomes missing."""
     counts = np.rint(metres * 1000)
     return np.where(counts < INVALID_COUNT, counts, 0).astype(np.uint16)
+
+
+def log_depth(metres: Array) -> Array:
+    """Return log(1 + metres), with 0 for every kind of missing value."""
+    return np.log1p(np.where((metres > 0) & (metres < MAX_METRES), metres, np.float32(0)))
 
 
 def likely_units(median_count: float) -> str:

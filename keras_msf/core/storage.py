@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import platformdirs
 from filelock import FileLock, Timeout
 
 from keras_msf.core.errors import InputError
@@ -59,6 +60,13 @@ def writing(place: Path, then: str = "try again") -> Iterator[None]:
     except OSError as error:
         remedy = "Free some space" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Fix that"
         raise InputError(f"{place} cannot be written: {error.strerror or error}. {remedy}, and {then}.") from error
+
+
+def cache_folder(*names: str) -> Path:
+    """Return a folder, made if need be, for files that can be computed again."""
+    folder = Path(os.environ.get("MSF_CACHE") or platformdirs.user_cache_path("keras_msf"), *names)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def check_archive(path: Path) -> None:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -53,7 +53,7 @@ def cores() -> int:
 
 def map_ahead(
     work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int, ahead: int, low_latency: bool = False
-) -> Iterator[_Result]:
+) -> Generator[_Result, None, None]:
     """Yield results in order, with up to `ahead` more items in progress. `Executor.map` would read every item at once.
 
     With `low_latency`, finished results are yielded before the next item is read, which suits a slow source.

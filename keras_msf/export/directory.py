@@ -7,9 +7,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from keras_msf.core import InputError, logger, storage
+from keras_msf.core import InputError, ModelInfo, logger, storage
 from keras_msf.export.report import REPORT, read_report
 from keras_msf.export.targets import TARGETS
+from keras_msf.export.targets.base import ExportTarget
 from keras_msf.export.targets.saved_model.versions import SAVED_MODEL_FOLDER, check_saved_model_path, versions_in
 
 EARLIER_FOLDER = "earlier"
@@ -34,6 +35,21 @@ def check_folder(out: Path) -> None:
 def _unversioned_files(out: Path) -> list[str]:
     names = (target.file_name for target in TARGETS)
     return [name for name in names if name != SAVED_MODEL_FOLDER and (out / name).exists()]
+
+
+def chosen_targets(out: Path, info: ModelInfo, **options: bool) -> list[ExportTarget]:
+    """Return the formats that every export has, those asked for, and those that `out` holds from an earlier model."""
+    held = {target.option for target in TARGETS if (out / target.file_name).exists()}
+    targets = [target for target in TARGETS if not target.option or options.get(target.option) or target.option in held]
+    for target in targets:
+        try:
+            target.check(info)
+        except InputError as error:
+            if options.get(str(target.option)):
+                raise
+            remedy = f"{error.remedy} Or remove {out / target.file_name}, which would be left from another model."
+            raise InputError(error.fault, remedy) from error
+    return targets
 
 
 def check_no_stale_files(out: Path, new_files: Collection[str]) -> None:

@@ -15,7 +15,6 @@ from keras_msf.export import directory, verification
 from keras_msf.export.frames import CALIBRATION_FRAMES, check_records, frames_to_check, records_of_run
 from keras_msf.export.graph import NetworkBackend, float32_network
 from keras_msf.export.report import FORMAT_VERSION
-from keras_msf.export.targets import TARGETS
 from keras_msf.export.targets.base import ExportJob, ExportTarget
 from keras_msf.models import Quantization, SegmentationNetwork
 
@@ -48,14 +47,16 @@ def _without_tf32() -> Iterator[None]:
 
 def _verify(
     network: SegmentationNetwork, targets: dict[str, ExportTarget], folder: Path, frames: list[Frame], max_loss: float
-) -> dict[str, dict[str, float]]:
-    backends = {name: target.open(folder / name) for name, target in targets.items()}
-    checks = verification.compare(NetworkBackend(network), backends, frames, len(frames))
+) -> dict[str, dict[str, Any]]:
+    backends = {name: target.open(folder / name, delegate=target.checked_with) for name, target in targets.items()}
+    checks: dict[str, dict[str, Any]] = verification.compare(NetworkBackend(network), backends, frames, len(frames))
     for name, check in checks.items():
         if targets[name].quantized and "miou_loss" in check:
             verification.require_small_loss(name, check["miou_loss"], max_loss)
         else:
             verification.require_agreement(name, check["agreement"], targets[name].min_agreement)
+        if runtime := targets[name].min_runtime(folder / name):
+            check["min_runtime"] = runtime
     return checks
 
 
@@ -66,6 +67,9 @@ def export_model(
     frame_size: tuple[int, int] | None = None,
     max_int8_loss: float = 2.0,
     size: tuple[int, int] | None = None,
+    onnx: bool = False,
+    npu: bool = False,
+    compat: bool = False,
 ) -> dict[str, Any]:
     """Write a SavedModel and float and int8 TFLite files, each checked against the Keras model.
 
@@ -73,18 +77,21 @@ def export_model(
 
     Args:
         model: A network, a preset, a run directory or a `.keras` file.
-        out: The export directory. Each export adds a SavedModel version, and moves differing TFLite files to
-            `earlier/`.
+        out: The export directory. Each export adds a SavedModel version, and moves other files that differ to
+            `earlier/`. Any optional format that it holds is written again.
         records: Records or their folder, by default those that a run was trained on. Train frames calibrate int8,
             and val frames check the files. Without records the checks use rendered rooms, and a network that needs
             calibration gets no int8 file.
-        frame_size: The camera's (width, height), which is the TFLite files' input size. By default, the records'.
+        frame_size: The camera's (width, height), which the TFLite and ONNX files take. By default, the records'.
         max_int8_loss: The most mIoU points that int8 may lose.
         size: Another working (width, height), rounded to one that the network accepts. Smaller is faster.
+        onnx: Also write float and int8 ONNX files. It needs the `onnx` extra.
+        npu: Also write a TFLite file with no float tensors, of a convolutional network. It needs records.
+        compat: Also write an int8 file that tflite-runtime 2.14 loads.
 
     Returns:
         The contents of `export.json`. Its `files` give each file's `agreement` with Keras and, with records, its
-        `miou` and `miou_loss`, all as fractions.
+        `miou` and `miou_loss`, all as fractions. `min_runtime` is the oldest runtime that loads it.
 
     Example:
         >>> report = msf.export_model(model, "export", frame_size=(64, 48))
@@ -105,7 +112,10 @@ def export_model(
 
     needs_calibration = network.quantization is Quantization.STATIC
     skips_int8 = needs_calibration and not data
-    targets = {target.file_name: target for target in TARGETS if not (target.quantized and skips_int8)}
+    if skips_int8 and (npu or compat):
+        raise InputError(f"{network.info.network} needs frames to calibrate int8 on. Give `records=`.")
+    chosen = directory.chosen_targets(folder, network.info, onnx=onnx, npu=npu, compat=compat)
+    targets = {target.file_name: target for target in chosen if not (target.quantized and skips_int8)}
     directory.check_no_stale_files(folder, targets)
     if data:
         data = check_records(data, network.info)
@@ -117,6 +127,7 @@ def export_model(
 
     storage.remove_staging_folders(folder)
     with _reporting_failed_writes(folder), _without_tf32(), storage.staging_folder(folder) as staging:
+        logger.info(f"Exporting for {camera} frames.")
         job = ExportJob(network.folded(), camera, calibration, frames[0], staging)
         for name, target in targets.items():
             logger.info(f"Writing {name}.")

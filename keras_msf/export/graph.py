@@ -1,6 +1,7 @@
 """The default signature as a TensorFlow graph. Exports are made from it, and a Keras model runs through it."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,20 @@ def label_frames(network: SegmentationNetwork, frames: dict[str, tf.Tensor]) -> 
     types = dict.fromkeys(("labels", "confidence"), tf.uint8)
     maps = tf.map_fn(label, logits[:, None], parallel_iterations=1, fn_output_signature=types)
     return {name: tf.ensure_shape(planes[:, 0], (None, None, None)) for name, planes in maps.items()}
+
+
+def single_frame_signature(
+    network: SegmentationNetwork, size: Size | None
+) -> tuple[Callable[..., dict[str, tf.Tensor]], list[tf.TensorSpec]]:
+    """Return the default signature for a batch of one, and the specs of its arguments."""
+    specs = frame_specs(network.uses_depth, 1, size)
+
+    def label(*planes: tf.Tensor) -> dict[str, tf.Tensor]:
+        # TFLite's quantisation looks for `/body/`, so the body's scope must be inside another.
+        with tf.name_scope(network.name):
+            return label_frames(network, dict(zip(specs, planes, strict=True)))
+
+    return label, list(specs.values())
 
 
 def save_signatures(network: SegmentationNetwork, signatures: dict[str, tuple[Any, Any]], path: Path) -> None:

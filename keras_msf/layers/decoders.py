@@ -140,16 +140,17 @@ class MSFDecoder(Layer):
 class LightweightDecoder(Layer):
     """RT-SegNet's decoder: one narrow convolution between upsamplings, and skip connections through `DRM`.
 
-    It takes a list of encoder maps, finest first, each half the previous size: one fewer than there are widths.
+    It takes a list of encoder maps, finest first, each half the previous size.
 
     Args:
         classes: The number of classes.
-        widths: Each convolution's channels, coarsest first.
-        use_drm: False leaves the skip connections out.
+        widths: Each convolution's channels, coarsest first: one for each map and, for a last doubling, one more.
+        use_drm: Whether the skip connections go through `DRM`.
+        use_skips: Whether there are skip connections at all. By default, only with `use_drm`.
         **kwargs: The arguments of any Keras layer.
 
     Returns:
-        Logits at twice the finest map's size.
+        Logits at the finest map's size, or twice that.
 
     Example:
         >>> maps = [np.ones(shape, "float32") for shape in [(1, 8, 8, 4), (1, 4, 4, 8)]]
@@ -159,33 +160,43 @@ class LightweightDecoder(Layer):
     """
 
     def __init__(
-        self, classes: int, widths: Sequence[int] = (64, 64, 32, 16, 8, 8), use_drm: bool = True, **kwargs: Any
+        self,
+        classes: int,
+        widths: Sequence[int] = (64, 64, 32, 16, 8, 8),
+        use_drm: bool = True,
+        use_skips: bool | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.classes = classes
         self.widths = tuple(widths)
         self.use_drm = use_drm
+        self.use_skips = use_drm if use_skips is None else use_skips
 
     def build(self, input_shape: list[Shape]) -> None:
-        if len(input_shape) != len(self.widths) - 1:
-            raise ValueError(f"LightweightDecoder takes {len(self.widths) - 1} maps; got {len(input_shape)}.")
+        if len(self.widths) - len(input_shape) not in (0, 1):
+            count = len(self.widths)
+            raise ValueError(f"LightweightDecoder takes {count - 1} or {count} maps; got {len(input_shape)}.")
+        self._doubles_last = len(self.widths) > len(input_shape)
         dtype = self.dtype_policy
         shape, *skip_shapes = reversed(input_shape)
-        # The last two are linear: a ReLU on fewer channels than classes leaves no room for the rare ones.
+        # The paper's last two are linear: a ReLU on fewer channels than classes leaves no room for the rare ones.
+        first_linear = len(self.widths) - (2 if self._doubles_last else 0)
         self.blocks = [
-            *(ConvBlock(width, dtype=dtype) for width in self.widths[:-2]),
-            *(ConvBlock(width, activation=None, dtype=dtype) for width in self.widths[-2:]),
+            ConvBlock(width, activation="relu" if index < first_linear else None, dtype=dtype)
+            for index, width in enumerate(self.widths)
         ]
         self.reducers = []
         for index, block in enumerate(self.blocks):
             block.build(shape)
             shape = _any_size(block.filters)
-            if self.use_drm and index < len(skip_shapes):
+            if self.use_skips and index < len(skip_shapes):
                 skip_shape = skip_shapes[index]
-                reducer = DRM(block.filters, 4 if skip_shape[-1] >= 4 * block.filters else 2, dtype=dtype)
-                reducer.build(skip_shape)
-                self.reducers.append(reducer)
-                shape = _any_size(2 * block.filters)
+                if self.use_drm:
+                    reduction = 4 if skip_shape[-1] >= 4 * block.filters else 2
+                    self.reducers.append(DRM(block.filters, reduction, dtype=dtype))
+                    skip_shape = build_chain(self.reducers[-1:], skip_shape)
+                shape = _any_size(block.filters + skip_shape[-1])
         self.classifier = _classifier(self.classes, 1, dtype, "classifier")
         self.classifier.build(shape)
 
@@ -193,10 +204,13 @@ class LightweightDecoder(Layer):
         x, *skips = reversed(maps)
         for index, skip in enumerate(skips):
             x = crop_like(double(self.blocks[index](x, training=training)), skip)
-            if self.use_drm:
-                x = ops.concatenate([x, self.reducers[index](skip, training=training)], axis=-1)
-        x = double(self.blocks[-2](x, training=training))
+            if self.use_skips:
+                x = ops.concatenate([x, self.reducers[index](skip, training=training) if self.use_drm else skip], -1)
+        if self._doubles_last:
+            x = double(self.blocks[-2](x, training=training))
         return self.classifier(self.blocks[-1](x, training=training))
 
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
-        return doubled_shape(input_shape[0], self.classes)
+        if len(self.widths) > len(input_shape):
+            return doubled_shape(input_shape[0], self.classes)
+        return (*input_shape[0][:3], self.classes)

@@ -4,8 +4,8 @@ Departure: norms have no gain or bias and branches no layer scale. Each of those
 a dense layer, so loading folds it into that layer.
 """
 
+import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any, ClassVar
 
 import cv2
@@ -38,6 +38,12 @@ def _resize_rows(table: Tensor, rows: int, antialias: bool) -> Tensor:
         mixing = cv2.resize(identity, (length, rows), interpolation=cv2.INTER_CUBIC)
     resized = ops.matmul(ops.convert_to_tensor(mixing, table.dtype), ops.reshape(table, (length, -1)))
     return ops.transpose(ops.reshape(resized, (rows, across, channels)), (1, 0, 2))
+
+
+def _erf_gelu(x: Tensor) -> Tensor:
+    """Not Keras's, which uses erfc: TensorFlow takes three times as long over that, and ONNX lacks it."""
+    # The converters to TFLite and ONNX recognise this order of operations.
+    return (x * 0.5) * (ops.erf(x * math.sqrt(0.5)) + 1)
 
 
 def _tanh_gelu(x: Tensor) -> Tensor:
@@ -163,7 +169,7 @@ class TransformerBlock(Layer):
         norm: Callable[[Tensor], Tensor] = standardise
         gelu: Callable[[Tensor], Tensor] = _tanh_gelu
         if self.compute_dtype == "float32":
-            gelu = partial(ops.gelu, approximate=False)
+            gelu = _erf_gelu
         elif training and (fuse := TransformerBlock.fuse):
             norm, gelu = fuse(norm), fuse(gelu)
         x = ops.reshape(tokens, (-1, width))

@@ -30,10 +30,10 @@ class MaxUnpooling(Layer):
         x, source = inputs
         rows = resampling.split_rows(resampling.pad_to_even(source))
         (a, b), (c, d) = (resampling.split_columns(row) for row in rows)
-        top = x * ops.cast(ops.maximum(a, b) >= ops.maximum(c, d), x.dtype)
+        top = ops.where(ops.maximum(a, b) >= ops.maximum(c, d), x, ops.zeros_like(x))
         placed = []
         for row, left, right in ((top, a, b), (x - top, c, d)):
-            on_left = row * ops.cast(left >= right, x.dtype)
+            on_left = ops.where(left >= right, row, ops.zeros_like(row))
             placed.append(resampling.join_columns(on_left, row - on_left))
         return resampling.crop_like(resampling.join_rows(*placed), source)
 

@@ -16,15 +16,23 @@ from keras_msf.layers.base import Tensor
 _MIN_MARGIN = 1e-3
 
 
+def _floor_divide(dividends: Tensor, divisor: Tensor) -> Tensor:
+    """TFLite cannot divide 64-bit integers, and 32 bits would overflow. The remainder corrects a float estimate."""
+    estimates = ops.cast(ops.cast(dividends, "float32") / ops.cast(divisor, "float32"), "int64")
+    return ops.cast(estimates, "int32") + ops.cast(dividends - estimates * divisor, "int32") // ops.cast(
+        divisor, "int32"
+    )
+
+
 def _gather_rows(plane: Tensor, length: Any, between: int = 0) -> Tensor:
     """Take the row under each new row's centre. With `between=1`, the rows stand for the gaps of a map one shorter."""
     present = ops.shape(plane)[1] - between
     if isinstance(present, int) and isinstance(length, int):
-        centres = 2 * np.arange(length) + 1
+        sources = ((2 * np.arange(length) + 1) * present + between * length) // (2 * length)
     else:
         present, length = ops.cast(present, "int64"), ops.cast(length, "int64")
-        centres = 2 * ops.arange(length, dtype="int64") + 1
-    return ops.take(plane, ops.cast((centres * present + between * length) // (2 * length), "int32"), axis=1)
+        sources = _floor_divide((2 * ops.arange(length, dtype="int64") + 1) * present + between * length, 2 * length)
+    return ops.take(plane, ops.cast(sources, "int32"), axis=1)
 
 
 def _interpolate_rows(plane: Tensor, length: Any) -> Tensor:

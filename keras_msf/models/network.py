@@ -25,7 +25,7 @@ from keras_msf.models.backbones.backbone import BACKBONE_PREFIX
 from keras_msf.models.backbones.pretrained import Weights
 from keras_msf.models.decision import Guide, merge_logits
 from keras_msf.models.fitting.frame_model import FRAME_LISTS, FrameModel
-from keras_msf.models.preprocessing import clean_depth, normalise_depth, normalise_rgb, resize, resize_like
+from keras_msf.models.preprocessing import normalise_depth, normalise_rgb, resize, resize_like
 
 # 200 MB of logits a frame: 1280x720 in 52 classes, or Cityscapes' 2048x1024 in 23.
 MAX_LOGITS = 50_000_000
@@ -137,7 +137,7 @@ class SegmentationNetwork(FrameModel):
     def normalise(self, frames: dict[str, Tensor]) -> list[Tensor]:
         """Return the body's inputs."""
         rgb = normalise_rgb(resize(ops.cast(frames["rgb"], "float32"), *self.size[::-1], "bilinear"))
-        return [rgb, normalise_depth(clean_depth(frames, self.size))] if self.uses_depth else [rgb]
+        return [rgb, normalise_depth(frames, self.size)] if self.uses_depth else [rgb]
 
     def resized_inputs(self, frame: Frame) -> dict[str, Array]:
         """Return a frame's inputs at the sizes that `normalise` would give them, and like it, without rounding."""

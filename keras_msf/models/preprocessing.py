@@ -44,6 +44,8 @@ def clean_depth(frames: dict[str, Tensor], size: Size, by_gathering: bool = Fals
 
     Resizing `by_gathering` is much quicker in TFLite, but static quantisation would round it to 8 bits.
     """
+    if "log_depth" in frames:
+        return ops.exp(ops.expand_dims(frames["log_depth"], -1)) - 1
     depth = frames["depth"] if "depth" in frames else ops.zeros_like(frames["rgb"][..., 0])
     depth = ops.cast(depth, "float32")
     if by_gathering:
@@ -55,8 +57,12 @@ def clean_depth(frames: dict[str, Tensor], size: Size, by_gathering: bool = Fals
     return ops.where(is_valid, metres, ops.cast(is_valid, "float32"))
 
 
-def normalise_depth(metres: Tensor) -> Tensor:
-    return (ops.log(1 + metres) - _LOG_DEPTH_MEAN) * (1 / _LOG_DEPTH_STD)
+def normalise_depth(frames: dict[str, Tensor], size: Size) -> Tensor:
+    """An NPU's frames carry `log_depth` at this size, since 8 bits of metres would be too coarse nearby."""
+    logarithm = (
+        ops.expand_dims(frames["log_depth"], -1) if "log_depth" in frames else ops.log(1 + clean_depth(frames, size))
+    )
+    return (logarithm - _LOG_DEPTH_MEAN) * (1 / _LOG_DEPTH_STD)
 
 
 def edge_guide(rgb: Tensor, metres: Tensor, factor: int) -> Tensor:

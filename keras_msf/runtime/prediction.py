@@ -1,18 +1,21 @@
 """Labelling a stream of frames into a folder."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import chain, islice
 from pathlib import Path
+from typing import TypeAlias
 
 from keras_msf.core import Array, InputError, progress, refuse_all, storage
 from keras_msf.core.depth import MissingUnitError
+from keras_msf.core.threads import map_ahead
 from keras_msf.imaging import drawing
 from keras_msf.runtime.prediction_files import check_replaceable, is_prediction_of, video_writer, write_image
 from keras_msf.runtime.segmenter import Result, Segmenter
 from keras_msf.sources.stream import LazyFrame, Stream
 
 _FOLDERS = ("labels", "overlays", "confidence")
+_Decoded: TypeAlias = tuple[str, tuple[Array, Array | None] | InputError]
 
 
 def _files_of(name: str, stream: Stream, out: Path, folders: list[str]) -> dict[Path, str]:
@@ -33,6 +36,28 @@ def _read_first(frames: Iterator[LazyFrame]) -> Iterable[LazyFrame]:
         if isinstance(error, MissingUnitError):
             raise
     return chain([first], frames)
+
+
+def _decoded(frame: LazyFrame) -> _Decoded:
+    try:
+        return frame.name, frame.read()
+    except MissingUnitError:
+        raise
+    except InputError as error:
+        return frame.name, error
+
+
+def _labelled(
+    segmenter: Segmenter, frames: Iterable[_Decoded], problems: list[InputError]
+) -> Iterator[tuple[str, Result]]:
+    """Yield each frame's name and result, or add to `problems`."""
+    for name, planes in frames:
+        try:
+            if isinstance(planes, InputError):
+                raise planes
+            yield name, segmenter(*planes)
+        except InputError as error:
+            problems.append(InputError(f"{name}: {error.fault}", error.remedy))
 
 
 def _write_result(result: Result, files: dict[Path, str]) -> Array:
@@ -78,29 +103,33 @@ def predict(
     for folder in (out, *(out / name for name in _FOLDERS)):
         storage.remove_staging_folders(folder)
     length = min(filter(None, (stream.length, max_frames)), default=None)
-    problems, count = [], 0
+    problems: list[InputError] = []
+    count = 0
+
+    def save(labelled: tuple[str, Result]) -> None:
+        name, result = labelled
+        if confidence and result.confidence is None:
+            raise InputError("A server gives no confidence for JPEG or PNG. Leave out send= or `confidence=True`.")
+        files = _files_of(name, stream, out, folders)
+        if not stream.files:
+            check_replaceable(files)
+        overlay = _write_result(result, files)
+        if writes_video:
+            add_to_video(overlay)
+
     with ExitStack() as stack:
         if writes_video:
             add_to_video = stack.enter_context(video_writer(video_file, stream.fps, stream.origin, keep_partial=video))
         if stream.endless:
             stack.enter_context(suppress(KeyboardInterrupt))
-        for frame in progress.track(frames, "Predicting", length):
+        # Decoding and writing overlap with the network. A camera's frame would only grow stale.
+        decoded = map_ahead(_decoded, frames, threads=1, ahead=0 if stream.endless else 1)
+        results = _labelled(
+            segmenter, progress.track(stack.enter_context(closing(decoded)), "Predicting", length), problems
+        )
+        # Closing it waits for the frame that is being written, before the video ends.
+        for _ in stack.enter_context(closing(map_ahead(save, results, threads=1, ahead=1))):
             count += 1
-            try:
-                result = segmenter(*frame.read())
-            except MissingUnitError:
-                raise
-            except InputError as error:
-                problems.append(InputError(f"{frame.name}: {error.fault}", error.remedy))
-                continue
-            if confidence and result.confidence is None:
-                raise InputError("A server gives no confidence for JPEG or PNG. Leave out send= or `confidence=True`.")
-            files = _files_of(frame.name, stream, out, folders)
-            if not stream.files:
-                check_replaceable(files)
-            overlay = _write_result(result, files)
-            if writes_video:
-                add_to_video(overlay)
-    refuse_all(f"{len(problems)} of {count} frames were not labelled:", problems)
+    refuse_all(f"{len(problems)} of {count + len(problems)} frames were not labelled:", problems)
     written = [out / folder for folder in folders]
     return [*written, video_file] if writes_video else written

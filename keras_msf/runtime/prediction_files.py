@@ -10,10 +10,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
 from keras_msf.core import Array, InputError, Size, refuse_all, resize_smooth, storage
-from keras_msf.imaging.encoding import encode_png
+from keras_msf.imaging.encoding import encode_png_quickly
 from keras_msf.sources.video import opencv_path
 
 # A checksum in each PNG tells a prediction from a dataset's mask of the same name, or from a corrected one.
@@ -55,9 +55,7 @@ def check_replaceable(origins: Mapping[Path, str]) -> None:
 
 
 def write_image(path: Path, pixels: Array, origin: str) -> None:
-    text = PngImagePlugin.PngInfo()
-    text.add_text(_STAMP, _image_stamp(pixels, origin))
-    storage.write_bytes(path, encode_png(pixels, pnginfo=text))
+    storage.write_bytes(path, encode_png_quickly(pixels, {_STAMP: _image_stamp(pixels, origin)}))
 
 
 @contextmanager

@@ -58,18 +58,19 @@ class Result:
 
 
 class Segmenter:
-    """Labels frames of any size, with any form of a model. A `.tflite` file or a server needs no TensorFlow.
+    """Labels frames of any size, with any form of a model. A `.tflite` or `.onnx` file needs no TensorFlow.
 
     A frame that is all black or all saturated comes out as void, 255, with a confidence of 0.
 
     Args:
         model: A network, a preset, a run directory, a `.keras` file, an export directory, a SavedModel, a `.tflite`
-            file or `grpc://HOST:PORT/NAME`.
+            or `.onnx` file, or `grpc://HOST:PORT/NAME`.
         depth_unit: "mm", "m", "tum", "l515", "d405", or metres per count. Without it, float depth is taken as metres
             and integer depth is refused.
         channel_order: "rgb", or "bgr" for OpenCV's frames.
         threads: CPU threads. By default, one for each core.
-        delegate: For a `.tflite` file, the path of a LiteRT delegate's library, or what `load_delegate` returns.
+        delegate: For a `.tflite` file: "gpu", "npu", the path of a LiteRT delegate's library, or what `load_delegate`
+            returns. For an `.onnx` file: "cpu", "cuda" or "tensorrt", and by default the fastest that is installed.
         min_confidence: From 0 to 1. Pixels whose class has a lower probability become void.
         rotate: The clockwise degrees that make the camera's image upright: 0, 90, 180 or 270. Results are turned
             back, so that they fit the frame as it was given.
@@ -78,7 +79,7 @@ class Segmenter:
     Attributes:
         classes: The model's class names and colours.
         info: Its network's name, classes, working size and use of depth.
-        frame_size: A `.tflite` file's input (width, height), to which frames are resized. Otherwise None.
+        frame_size: A `.tflite` or `.onnx` file's input (width, height), to which frames are resized. Otherwise None.
 
     Example:
         >>> segmenter = msf.Segmenter(model)
@@ -212,7 +213,7 @@ class Segmenter:
             raise InputError(f"A frame must be uint8 [height, width, 3]; got {rgb.dtype} {list(rgb.shape)}.")
         Size.of(rgb).within_limit()
         # A copy, because cameras reuse their buffers and the result keeps the frame.
-        rgb = np.array(rgb[..., ::-1] if self._channel_order == "bgr" else rgb, order="C")
+        rgb = cv2.cvtColor(rgb, cv2.COLOR_BGR2RGB) if self._channel_order == "bgr" else np.array(rgb, order="C")
         if depth is None:
             if self.info.needs_depth:
                 raise InputError(f"This {self.info.network} model was trained with depth, and needs it.")

@@ -62,6 +62,8 @@ def refusal(arguments, message, folder):
         ("export run --out robot[1]", "as a pattern"),
         ("export run --out occupied", "already holds other files"),
         ("export run --out out --records other_records", "classes differ"),
+        ("export msfnet-fast.nyuv2 --out out --npu", "Train rt-segnet or msfnet, with this model as --teacher"),
+        ("predict msfnet-fast.nyuv2 rooms/rgb --out out --delegate gpu", "leave out --delegate"),
         ("serve run", "holds no SavedModel"),
         ("bench occupied", "no model at"),
         ("bench run --delegate library.so", "leave out --delegate"),

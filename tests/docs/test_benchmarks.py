@@ -13,11 +13,11 @@ from tests.tiny import RECIPE
 
 
 @pytest.mark.parametrize("network", ablation.VARIANTS)
-def test_each_ablation_changes_one_argument_from_its_default(network, small_records):
+def test_each_ablation_changes_arguments_from_their_defaults(network, small_records):
     arguments = inspect.signature(models.network_class(network).__init__).parameters
     for name, recipe in ablation.recipes(network, small_records, 1, None, seeds=0).items():
-        ((argument, value),) = recipe.options.items()
-        assert arguments[argument].default != value, name
+        assert recipe.options
+        assert all(arguments[argument].default != value for argument, value in recipe.options.items()), name
 
 
 @pytest.mark.slow

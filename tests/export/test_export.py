@@ -26,7 +26,7 @@ from keras_msf.export.targets.tflite.writer import TFLiteWriter
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.layers import ConvBlock
 from tests.exported import tiny_fusion
-from tests.support import perturb, random_frames
+from tests.support import ROOT, perturb, random_frames
 from tests.tiny import Tiny
 
 TFLITE_FILES = ["model.tflite", "model_int8.tflite"]
@@ -257,6 +257,10 @@ def test_warm_up_covers_every_signature_and_default_attributes_are_stripped(trai
     requests = [prediction_log_pb2.PredictionLog.FromString(record).predict_log.request for record in records]
     sent = {request.model_spec.signature_name: set(request.inputs) for request in requests}
     assert sent == {name: set(signature.inputs) for name, signature in saved_model.signatures.items()}
+    batching = (ROOT / "serving/config/batching.config").read_text()
+    batches = [tf.make_ndarray(request.inputs["rgb"]) for request in requests if "rgb" in request.inputs]
+    assert f"allowed_batch_sizes: {[len(batch) for batch in batches]}" in batching
+    assert {(batch.shape[1:], batch.dtype.name) for batch in batches} == {((120, 160, 3), "uint8")}
     (graph,) = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs
     convolutions = [node for f in graph.graph_def.library.function for node in f.node_def if node.op == "Conv2D"]
     assert graph.meta_info_def.stripped_default_attrs

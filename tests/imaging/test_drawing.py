@@ -1,7 +1,13 @@
+import io
+
+import cv2
 import numpy as np
+import pytest
+from PIL import Image
 
 import keras_msf as msf
 from keras_msf.imaging.drawing import overlay, with_legend
+from keras_msf.imaging.encoding import encode_png_quickly
 from tests.support import photo
 
 
@@ -38,3 +44,14 @@ def test_overlay_blends_class_colours():
     classes = msf.Classes(("a", "b"), ((200, 0, 0), (0, 0, 100)))
     picture = overlay(np.full((1, 2, 3), 100, "uint8"), np.array([[0, 1]], "uint8"), classes)
     assert picture.tolist() == [[[150, 50, 50], [50, 50, 100]]]
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 7), (1, 4, 3), (6, 9, 3)])
+def test_the_quick_png_is_read_back_by_pillow_and_opencv(shape):
+    pixels = np.random.default_rng(0).integers(0, 256, shape, dtype="uint8")[:, ::-1]
+    content = encode_png_quickly(pixels, {"key": "value"})
+    image = Image.open(io.BytesIO(content))
+    assert image.info == {"key": "value"}
+    np.testing.assert_array_equal(image, pixels)
+    decoded = cv2.imdecode(np.frombuffer(content, "uint8"), cv2.IMREAD_UNCHANGED)
+    np.testing.assert_array_equal(decoded, pixels[..., ::-1] if pixels.ndim == 3 else pixels)

@@ -29,7 +29,8 @@ def unpackaged(request, tmp_path):
         sizes = ("max_batch_size", "batch_timeout_micros", "max_enqueued_batches", "num_batch_threads")
         for message, fields in {
             "Wrapped": {"value": {"type": "TYPE_INT64"}},
-            "Batching": {name: {"type_name": "Wrapped"} for name in sizes},
+            "Batching": {name: {"type_name": "Wrapped"} for name in sizes}
+            | {"allowed_batch_sizes": {"type": "TYPE_INT64", "label": "LABEL_REPEATED"}},
             "Prometheus": {"enable": {"type": "TYPE_BOOL"}, "path": {"type": "TYPE_STRING"}},
             "Monitoring": {"prometheus_config": {"type_name": "Prometheus"}},
         }.items():
@@ -78,12 +79,14 @@ def test_the_model_config_points_where_the_export_is_mounted():
 def test_the_batching_and_monitoring_configs(unpackaged):
     batching, monitoring = parse("batching.config", unpackaged[0]), parse("monitoring.config", unpackaged[1])
     assert (batching.max_batch_size.value, monitoring.prometheus_config.enable) == (8, True)
+    # The server refuses to start otherwise.
+    assert batching.allowed_batch_sizes[-1] == batching.max_batch_size.value
     annotations = DEPLOYMENT["spec"]["template"]["metadata"]["annotations"]
     assert annotations["prometheus.io/path"] == monitoring.prometheus_config.path
 
 
 def test_one_release_is_pinned_and_reached_from_this_machine_only():
-    images = {service["image"].removesuffix("-gpu") for service in (*COMPOSE.values(), CONTAINER)}
+    images = {service["image"] for service in (COMPOSE["cpu"], CONTAINER)}
     assert images == {"tensorflow/serving:2.20.0"}
     assert {port.split(":")[0] for service in COMPOSE.values() for port in service["ports"]} == {"127.0.0.1"}
     assert SERVICE["spec"]["type"] == "ClusterIP"

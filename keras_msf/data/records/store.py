@@ -13,6 +13,7 @@ import numpy as np
 
 from keras_msf.core import Array, Classes, Frame, InputError, ModelInfo, Size, check_choice, logger, refuse_all
 from keras_msf.core.groups import ClassGroups
+from keras_msf.core.scores import MIN_DENSE_FRACTION
 from keras_msf.core.threads import map_on_cores
 from keras_msf.data.pipeline.augmentation import Augmentation, Window, shrink_frame
 from keras_msf.data.records import holds
@@ -224,6 +225,10 @@ class Records:
         """Return about how much of a split's pixels are not void."""
         summary = self.manifest.splits[split]
         return sum(summary.class_pixels.values()) / (summary.frames * math.prod(self.frame_size))
+
+    def is_sparse(self, split: str) -> bool:
+        """Tell whether a split is labelled with strokes or clicks, and not with whole masks."""
+        return self.labelled_fraction(split) < MIN_DENSE_FRACTION
 
     def fingerprints(self, split: str, mirrored: bool = False) -> Array:
         """Return each frame's fingerprint, or that of its mirror image."""

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from keras_msf.models import SegmentationNetwork
 
 _Value = TypeVar("_Value")
+# Unlabelled frames are rendered ones, on which a model may be unsure. This catches a broken file, not a small loss.
+_MIN_QUANTIZED_AGREEMENT = 0.85
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,24 @@ class ExportTarget(ABC):
     """
 
     file_name: str
-    min_agreement = MIN_AGREEMENT
-    """The fraction of pixels that it must label as the Keras model does."""
+    option: str | None = None
+    """The argument of `export_model` that asks for it. Without one, every export has it."""
     quantized = False
     """If so, it is skipped when calibration frames are needed and missing. With labelled frames at hand, it is
     checked by its loss of mIoU and not by `min_agreement`."""
     needs_tensorflow = False
     """Whether `open` imports it."""
     accepts_delegate = False
+    checked_with: str | None = None
+    """The delegate that it is opened with to be checked, if its default may be an accelerator."""
+
+    @property
+    def min_agreement(self) -> float:
+        """The fraction of pixels that it must label as the Keras model does."""
+        return _MIN_QUANTIZED_AGREEMENT if self.quantized else MIN_AGREEMENT
+
+    def check(self, info: ModelInfo) -> None:  # noqa: B027
+        """Raise `InputError`, before any slow work, if this model cannot be written."""
 
     @abstractmethod
     def write(self, job: ExportJob, path: Path) -> None:
@@ -63,6 +75,10 @@ class ExportTarget(ABC):
     @abstractmethod
     def open(self, path: Path, threads: int | None = None, delegate: Any = None) -> Backend:
         """Load a file of this format. Raise `InputError` if it is damaged."""
+
+    def min_runtime(self, path: Path) -> str | None:
+        """Name the oldest runtime that loads a written file, for the report."""
+        return None
 
     def find(self, path: Path) -> Path | None:
         """Return the model of this format that a user's path stands for, if any."""

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 
 from keras_msf.core import InputError, logger
-from keras_msf.core.scores import MIN_DENSE_FRACTION, Confusion
+from keras_msf.core.scores import Confusion
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.imaging import fingerprints
 from keras_msf.models.fitting import data
@@ -144,7 +144,7 @@ class FitHooks(keras.callbacks.Callback):
         own = data.own_batches(self._train)
         if own is None or not self._survey.sample or self.model.logit_shifts or self.model.classifier_bias() is None:
             return
-        if own.records.labelled_fraction(own.split) >= MIN_DENSE_FRACTION:
+        if not own.records.is_sparse(own.split):
             return
         pixels = np.array(list(own.records.manifest.splits[own.split].class_pixels.values()))
         weights = pixels * np.array(getattr(self.model.loss, "class_weights", None) or 1.0)

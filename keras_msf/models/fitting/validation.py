@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_msf.core import VOID, Array, Size
 from keras_msf.core.frame import nearest_sources
-from keras_msf.core.scores import MIN_DENSE_FRACTION, Confusion
+from keras_msf.core.scores import Confusion
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.layers.base import Tensor
 from keras_msf.models.decision import decide
@@ -58,6 +58,6 @@ class Validator:
             logits.append(sample[sampled != VOID])
             truth.append(sampled[sampled != VOID])
         # Strokes avoid the hard pixels, so they would make it overconfident.
-        if not sum(map(len, truth)) or batches.records.labelled_fraction(batches.split) < MIN_DENSE_FRACTION:
+        if not sum(map(len, truth)) or batches.records.is_sparse(batches.split):
             return confusion, self.network.temperature
         return confusion, fit_temperature(np.concatenate(logits), np.concatenate(truth))

@@ -24,7 +24,7 @@ def _find_export(model: Any) -> tuple[ExportTarget, Path] | None:
     if not Path(model).exists():
         raise InputError(
             f"There is no model at {model}. Give a preset (see msf models), run directory, .keras file, "
-            "export directory, SavedModel, .tflite file or grpc://HOST:PORT/NAME."
+            "export directory, SavedModel, .tflite or .onnx file, or grpc://HOST:PORT/NAME."
         )
     return next(((target, path) for target in TARGETS if (path := target.find(Path(model)))), None)
 
@@ -51,7 +51,7 @@ def describe(model: str) -> ModelInfo | None:
 def check_delegate(model: Any, delegate: Any) -> None:
     export = _find_export(model)
     if delegate is not None and not (export and export[0].accepts_delegate):
-        raise InputError("A delegate only works with a .tflite file. Give one, or leave out `delegate=`.")
+        raise InputError("A delegate only works with a .tflite or .onnx file. Give one, or leave out `delegate=`.")
 
 
 def check_averaging(is_keras: bool, scales: Sequence[float]) -> None:

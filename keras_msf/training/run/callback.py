@@ -14,7 +14,7 @@ import keras
 from filelock import FileLock, Timeout
 
 from keras_msf.core import InputError, logger, runs, storage
-from keras_msf.core.scores import MIN_DENSE_FRACTION, Confusion, named_scores
+from keras_msf.core.scores import Confusion, named_scores
 from keras_msf.data.pipeline.batches import Batches
 from keras_msf.data.records.store import Records
 from keras_msf.models.fitting.hooks import FitHooks
@@ -208,7 +208,7 @@ class Run(keras.callbacks.Callback):
 
     def _is_best(self, row: dict[str, float]) -> bool:
         """Without validation, the last epoch is kept. Also with strokes, which are too easy to tell epochs apart."""
-        if self.records.labelled_fraction("val") < MIN_DENSE_FRACTION:
+        if self.records.is_sparse("val"):
             return True
         if "val_miou" in row:
             return row["val_miou"] > self.state.best.get("miou", -math.inf)

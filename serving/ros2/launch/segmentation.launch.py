@@ -17,7 +17,7 @@ PARAMETERS = {
     "rotate": "Clockwise degrees that make the image upright",
     "live": "Treat repeated images as a frozen camera",
     "threads": "CPU threads",
-    "delegate": "A LiteRT delegate's library",
+    "delegate": "For .tflite: gpu, npu or a delegate's library. For .onnx: cpu, cuda or tensorrt",
     "use_sim_time": "Use the simulator's clock",
 }
 

@@ -18,6 +18,8 @@ from keras_msf.export.verification import MIN_AGREEMENT, require_agreement
 from keras_msf.imaging.encoding import encode_png
 
 WARM_UP_FILE = "assets.extra/tf_serving_warmup_requests"
+BATCH_SIZES = (1, 2, 4, 8)
+"""Those of serving/config/batching.config."""
 
 
 def _requests(backend: SavedModelBackend, frame: Frame) -> dict[str, dict[str, Any]]:
@@ -45,13 +47,21 @@ def require_same_signatures(backend: SavedModelBackend, frame: Frame) -> None:
 
 
 def write_warm_up(saved_model: Path, backend: SavedModelBackend, size: Size) -> None:
-    """Write a request for each signature, and run it, since one that fails would keep the version from loading."""
+    """Write a request for each signature and batch size. Each signature is run, since a failure blocks the version."""
     # Rendered, so that the model does not contain any of the user's frames.
     room = render_room(0, Size(160, 120)).resized(size)
     (saved_model / WARM_UP_FILE).parent.mkdir()
+    requests = _requests(backend, room)
+    tensors = []
+    for name, inputs in sorted(requests.items()):
+        backend.call(name, inputs)
+        tensors.append((name, {key: tf.make_tensor_proto(value) for key, value in inputs.items()}))
+    for batch_size in BATCH_SIZES[1:]:
+        # A single value fills the tensor, and keeps the file small.
+        planes = requests[DEFAULT_SIGNATURE].items()
+        filled = {key: tf.make_tensor_proto(1, plane.dtype, (batch_size, *plane.shape[1:])) for key, plane in planes}
+        tensors.append((DEFAULT_SIGNATURE, filled))
     with tf.io.TFRecordWriter(str(saved_model / WARM_UP_FILE)) as writer:
-        for name, inputs in sorted(_requests(backend, room).items()):
-            backend.call(name, inputs)
-            tensors = {key: tf.make_tensor_proto(value) for key, value in inputs.items()}
-            request = {"model_spec": {"name": "msf", "signature_name": name}, "inputs": tensors}
+        for name, inputs in tensors:
+            request = {"model_spec": {"name": "msf", "signature_name": name}, "inputs": inputs}
             writer.write(prediction_log_pb2.PredictionLog(predict_log={"request": request}).SerializeToString())

@@ -12,11 +12,17 @@ from keras_msf.imaging import fingerprints
 _INFO, _CHECKSUM, _FRAMES = "info.json", "model.crc32", "trained_on.txt"
 
 
-def write_tflite(path: Path, flatbuffer: bytes, info: ModelInfo, trained_on: Array) -> None:
+def write_tflite(path: Path, converted: bytes, info: ModelInfo, trained_on: Array) -> None:
+    # Not at the top, since the schema is slow to import and reading needs none.
+    from keras_msf.export.targets.tflite.flatbuffer import described
+    from keras_msf.export.targets.tflite.standard_metadata import LABELS_FILE
+
+    flatbuffer = described(converted, info)
     entries = {
         _INFO: json.dumps(info.to_json()),
         _CHECKSUM: f"{zlib.crc32(flatbuffer):08x}",
         _FRAMES: fingerprints.to_text(trained_on),
+        LABELS_FILE: "".join(f"{' '.join(name.splitlines())}\n" for name in info.classes),
     }
     path.write_bytes(flatbuffer)
     with zipfile.ZipFile(path, "a") as archive:

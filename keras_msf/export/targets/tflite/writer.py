@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 from keras_msf.core import Array, Frame, Size, logger
 from keras_msf.export.contract import DEFAULT_SIGNATURE, batch_of_one
-from keras_msf.export.graph import frame_specs, label_frames, save_signatures
+from keras_msf.export.graph import save_signatures, single_frame_signature
+from keras_msf.export.targets.tflite.flatbuffer import with_one_scale_per_dense_layer
 from keras_msf.export.targets.tflite.metadata import write_tflite
 from keras_msf.models import Quantization, SegmentationNetwork
 
@@ -30,24 +31,43 @@ def _widen_empty_ranges(calibrated: bytes) -> bytes:
     return bytes(content)
 
 
+def _float_nodes(network: SegmentationNetwork, names: Iterable[str]) -> list[str]:
+    """Pick the nodes that static quantisation skips: those of `float_layers()`, and all those outside the body.
+
+    The latter handle depth, and 8 bits cannot hold metres or tell NaN from a distance.
+    """
+    # TensorFlow numbers the scopes of a shared layer's later calls.
+    scopes = [re.compile(rf"/{re.escape(layer.name)}(_\d+)?/") for layer in network.float_layers()]
+    body = f"/{network.body.name}/"
+    return [name for name in names if body not in name or any(scope.search(name) for scope in scopes)]
+
+
+def converter_for(scratch: Path) -> Any:
+    return tf.lite.TFLiteConverter.from_saved_model(str(scratch), signature_keys=[DEFAULT_SIGNATURE])
+
+
+def calibrated(converter: Any, inputs: list[dict[str, Array]], **options: Any) -> bytes:
+    """Quantise statically. `options` are the debugger's, which is the only public way to leave nodes in float."""
+    logger.info(f"Calibrating int8 on {len(inputs)} frames.")
+    converter.optimizations, converter.representative_dataset = [tf.lite.Optimize.DEFAULT], lambda: inputs
+    with warnings.catch_warnings(action="ignore"):
+        debugger = tf.lite.experimental.QuantizationDebugger(
+            converter=converter,
+            debug_dataset=converter.representative_dataset,
+            debug_options=tf.lite.experimental.QuantizationDebugOptions(**options),
+        )
+        debugger.calibrated_model = _widen_empty_ranges(debugger.calibrated_model)
+        return debugger.get_nondebug_quantized_model()
+
+
 class TFLiteWriter:
-    """Converts a folded network at one frame size. It writes an intermediate SavedModel to `scratch`."""
+    """Converts a folded network at one frame size, or None for any. It writes a SavedModel to `scratch` on the way."""
 
-    def __init__(self, network: SegmentationNetwork, frame_size: Size, scratch: Path) -> None:
+    def __init__(self, network: SegmentationNetwork, frame_size: Size | None, scratch: Path) -> None:
         self._network, self._frame_size, self._scratch = network, frame_size, scratch
-        specs = frame_specs(network.uses_depth, 1, frame_size)
-
-        def label(*planes: tf.Tensor) -> dict[str, tf.Tensor]:
-            # `_float_nodes` looks for `/body/`, so the body's scope must be inside another.
-            with tf.name_scope(network.name):
-                return label_frames(network, dict(zip(specs, planes, strict=True)))
-
-        logger.info(f"Converting to TFLite for {frame_size} frames.")
-        save_signatures(network, {DEFAULT_SIGNATURE: (label, specs.values())}, scratch)
-        self._float_model: bytes = self._converter().convert()
-
-    def _converter(self) -> Any:
-        return tf.lite.TFLiteConverter.from_saved_model(str(self._scratch), signature_keys=[DEFAULT_SIGNATURE])
+        save_signatures(network, {DEFAULT_SIGNATURE: single_frame_signature(network, frame_size)}, scratch)
+        self._float_model: bytes = converter_for(scratch).convert()
+        self._int8_model: bytes | None = None
 
     def _write(self, flatbuffer: bytes, path: Path) -> None:
         write_tflite(path, flatbuffer, self._network.info, self._network.known_frames)
@@ -55,39 +75,19 @@ class TFLiteWriter:
     def write_float(self, path: Path) -> None:
         self._write(self._float_model, path)
 
-    def write_int8(self, path: Path, calibration: list[Frame]) -> None:
-        """Dynamic quantization needs no calibration: it picks the activations' ranges as the model runs."""
-        converter = self._converter()
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        is_static = self._network.quantization is Quantization.STATIC
-        self._write(self._calibrated(converter, calibration) if is_static else converter.convert(), path)
+    def write_int8(self, path: Path, calibration: list[Frame], for_old_runtimes: bool = False) -> None:
+        self._int8_model = self._int8_model or self._quantized(calibration)
+        self._write(with_one_scale_per_dense_layer(self._int8_model) if for_old_runtimes else self._int8_model, path)
 
-    def _float_nodes(self) -> list[str]:
-        """Name the operators of `float_layers()`, at any depth in the body, and all those outside the body.
-
-        The latter handle depth, and 8 bits cannot hold metres or tell NaN from a distance.
-        """
-        # TensorFlow numbers the scopes of a shared layer's later calls.
-        scopes = [re.compile(rf"/{re.escape(layer.name)}(_\d+)?/") for layer in self._network.float_layers()]
-        body = f"/{self._network.body.name}/"
+    def _quantized(self, frames: list[Frame]) -> bytes:
+        converter, network = converter_for(self._scratch), self._network
+        if network.quantization is Quantization.DYNAMIC:
+            # It needs no calibration: the activations' ranges are found as the model runs.
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            return converter.convert()
         graph = schema.Model.GetRootAs(self._float_model).Subgraphs(0)
         outputs = (graph.Operators(index).Outputs(0) for index in range(graph.OperatorsLength()))
-        names = (graph.Tensors(output).Name().decode() for output in outputs)
-        return [name for name in names if body not in name or any(scope.search(name) for scope in scopes)]
-
-    def _calibrated(self, converter: Any, frames: list[Frame]) -> bytes:
-        def inputs() -> Iterator[dict[str, Array]]:
-            return (
-                batch_of_one(frame.rgb, frame.depth, self._frame_size, self._network.uses_depth) for frame in frames
-            )
-
-        logger.info(f"Calibrating int8 on {len(frames)} training frames.")
-        converter.representative_dataset = inputs
-        # The debugger is the converter's only public way to leave chosen nodes in float.
-        options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=self._float_nodes())
-        with warnings.catch_warnings(action="ignore"):
-            debugger = tf.lite.experimental.QuantizationDebugger(
-                converter=converter, debug_dataset=inputs, debug_options=options
-            )
-            debugger.calibrated_model = _widen_empty_ranges(debugger.calibrated_model)
-            return debugger.get_nondebug_quantized_model()
+        skipped = _float_nodes(network, (graph.Tensors(output).Name().decode() for output in outputs))
+        size = self._frame_size or network.size
+        inputs = [batch_of_one(frame.rgb, frame.depth, size, network.uses_depth) for frame in frames]
+        return calibrated(converter, inputs, denylisted_nodes=skipped)
