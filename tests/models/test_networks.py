@@ -230,3 +230,12 @@ def test_loading_runs_no_code_from_the_file(tmp_path):
     model.save(tmp_path / "model.keras")
     with pytest.raises(msf.InputError, match=r"not a keras_msf network"):
         msf.load_model(tmp_path)
+
+
+def test_rt_segnet_keeps_plain_skips_and_can_end_at_half_size():
+    model = small("rt-segnet", use_drm=False, use_skips=True, decoder_widths=(16, 16, 16, 16, 24)).clone()
+    decoder = model.body.get_layer("decoder")
+    # Each convolution after the first also takes a whole map of the encoder.
+    assert [block.conv.kernel.shape[2] for block in decoder.blocks] == [512, 16 + 512, 16 + 256, 16 + 128, 16 + 32]
+    assert (len(decoder.reducers), model.body.output.shape[1:3]) == (0, (21, 28))
+    assert model(random_frames(1, 42, 56)["rgb"]).shape == (1, 42, 56, 3)
