@@ -15,7 +15,9 @@ from keras_msf.core import Frame
 from keras_msf.data.records.store import Records
 
 
-def write_frames(folder: Path, classes: Iterable[str], splits: Mapping[str, Iterable[Frame]]) -> None:
+def write_frames(
+    folder: Path, classes: Iterable[str], splits: Mapping[str, Iterable[Frame]], rgb_suffix: str = ".png"
+) -> None:
     """Write the plain layout, with any depth in millimetres."""
     for split, frames in splits.items():
         names = []
@@ -26,7 +28,11 @@ def write_frames(folder: Path, classes: Iterable[str], splits: Mapping[str, Iter
             names.append(Path(frame.name).name)
             for kind, plane in planes.items():
                 (folder / kind).mkdir(parents=True, exist_ok=True)
-                Image.fromarray(plane).save(folder / kind / f"{names[-1]}.png", compress_level=1)
+                Image.fromarray(plane).save(
+                    folder / kind / f"{names[-1]}{rgb_suffix if kind == 'rgb' else '.png'}",
+                    compress_level=1,
+                    quality=90,
+                )
         (folder / f"{split}.txt").write_text("\n".join(names))
     (folder / "classes.txt").write_text("\n".join(classes))
 

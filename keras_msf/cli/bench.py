@@ -12,7 +12,7 @@ from keras_msf.cli.loading import load_segmenter
 def bench(
     model: AnyModel,
     frame_size: Annotated[
-        str | None, Option(metavar="WxH", help="By default a .tflite file's own, or else 640x480.")
+        str | None, Option(metavar="WxH", help="By default a .tflite or .onnx file's own, or else 640x480.")
     ] = None,
     runs: Annotated[int, Option(min=1, help="Frames to time.")] = 100,
     threads: Threads = None,

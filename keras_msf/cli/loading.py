@@ -4,7 +4,7 @@ from typing import Any
 
 from keras_msf.cli import allocator, status
 from keras_msf.cli.quiet import start_tensorflow
-from keras_msf.core import logger, presets
+from keras_msf.core import InputError, catalog, logger, presets
 from keras_msf.core.presets import Preset
 from keras_msf.runtime import backends, preset_cache
 from keras_msf.runtime.segmenter import Segmenter, check_options
@@ -14,14 +14,18 @@ _MAX_FRAMES_WITHOUT_TENSORFLOW = 200
 
 def _quick_form(preset: Preset) -> str | None:
     """Return the preset's cached file, which is made on first use. Without room for it, Keras does the work."""
+    # A user's own model may hold operations that TFLite lacks.
+    if catalog.describe(preset.path).network not in catalog.trainable_networks():
+        return None
     try:
         if not preset_cache.is_cached(preset):
-            backends.describe(str(preset.path))
             start_tensorflow()
             preset_cache.write_cached_file(preset)
         return str(preset_cache.cached_file(preset))
-    except OSError as error:
-        logger.warning(f"The preset cannot be cached, so it starts slowly: {error}")
+    except InputError:
+        raise
+    except Exception as error:  # TensorFlow reports a full disk under several types of its own.
+        logger.warning(f"The preset cannot be cached, so it starts slowly: {error!s:.200}")
         return None
 
 

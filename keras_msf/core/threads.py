@@ -75,3 +75,17 @@ def map_ahead(
 
 def map_on_cores(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
     return map_ahead(work, items, cores(), _ITEMS_AHEAD_PER_CORE * cores())
+
+
+def run_behind(work: Callable[[_Item], None], items: Iterable[_Item]) -> None:
+    """Work on each item in a thread while the next is made. The last is awaited, even after Ctrl-C."""
+    pending: list[Future[None]] = []
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            for item in items:
+                if pending:
+                    pending.pop().result()
+                pending.append(pool.submit(work, item))
+        finally:
+            for future in pending:
+                future.result()

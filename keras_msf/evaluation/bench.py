@@ -39,7 +39,7 @@ def peak_megabytes() -> float | None:
 
 
 def bench(segmenter: Segmenter, frame_size: Size | None = None, runs: int = 100) -> Mapping[str, Any]:
-    """Time one rendered frame. Its size is by default a `.tflite` file's own, or else 640x480."""
+    """Time one rendered frame. Its size is by default the one that a file was exported for, or else 640x480."""
     size = frame_size or segmenter.frame_size or Size(640, 480)
     frame = render_room(0, Size(160, 120)).resized(size)
     depth = frame.depth if segmenter.info.uses_depth else None

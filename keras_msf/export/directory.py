@@ -47,7 +47,9 @@ def chosen_targets(out: Path, info: ModelInfo, **options: bool) -> list[ExportTa
         except InputError as error:
             if options.get(str(target.option)):
                 raise
-            remedy = f"{error.remedy} Or remove {out / target.file_name}, which would be left from another model."
+            paths = (out / other.file_name for other in targets if other.option == target.option)
+            present = " and ".join(str(path) for path in paths if path.exists())
+            remedy = f"{error.remedy} Or remove {present}, which would be left from another model."
             raise InputError(error.fault, remedy) from error
     return targets
 

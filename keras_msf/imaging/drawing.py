@@ -17,7 +17,8 @@ def colour_labels(labels: Array, classes: Classes) -> Array:
     """Return each pixel's class colour; void is black."""
     palette = np.zeros((256, 3), np.uint8)
     palette[: len(classes)] = classes.colours
-    return cv2.applyColorMap(np.asarray(labels, np.uint8), palette[:, None])
+    # OpenCV is ten times as fast, but takes only images.
+    return cv2.applyColorMap(np.asarray(labels, np.uint8), palette[:, None]) if labels.ndim == 2 else palette[labels]
 
 
 def overlay(rgb: Array, labels: Array, classes: Classes, opacity: float = 0.5) -> Array:

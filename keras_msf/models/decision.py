@@ -22,12 +22,18 @@ class Guide(NamedTuple):
     """The guide image, in the layout of `to_cells`."""
 
 
+def _log_sum_exp(planes: Tensor) -> Tensor:
+    """Keras's also tests for infinities, with operators that accelerators may lack."""
+    highest = ops.stop_gradient(ops.max(planes, 0))
+    return highest + ops.log(ops.sum(ops.exp(planes - highest), 0))
+
+
 def merge_logits(logits: Tensor, members: Sequence[Sequence[int]]) -> Tensor:
     """Return logits whose probabilities are the sums over each list of ids."""
     # Classes first, since TFLite gathers whole planes much faster than single values.
     planes = ops.transpose(logits, (3, 0, 1, 2))
     merged = (ops.take(planes, list(ids), axis=0) for ids in members)
-    return ops.transpose(ops.stack([ops.logsumexp(group, axis=0) for group in merged]), (1, 2, 3, 0))
+    return ops.transpose(ops.stack([_log_sum_exp(group) for group in merged]), (1, 2, 3, 0))
 
 
 def _as_bytes(probability: Tensor) -> Tensor:

@@ -51,7 +51,7 @@ def clean_depth(frames: dict[str, Tensor], size: Size, by_gathering: bool = Fals
     if by_gathering:
         metres = ops.expand_dims(resize_nearest(depth, size[::-1]), -1)
     else:
-        metres = resize(depth[..., None], size.height, size.width, "nearest")
+        metres = resize(ops.expand_dims(depth, -1), size.height, size.width, "nearest")
     # True between 0 and the limit, and not for NaN. TFLite is slow to compare with, or select, a scalar.
     is_valid = metres * MAX_METRES > metres * metres
     return ops.where(is_valid, metres, ops.cast(is_valid, "float32"))

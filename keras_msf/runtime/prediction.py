@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from keras_msf.core import Array, InputError, progress, refuse_all, storage
 from keras_msf.core.depth import MissingUnitError
-from keras_msf.core.threads import map_ahead
+from keras_msf.core.threads import map_ahead, run_behind
 from keras_msf.imaging import drawing
 from keras_msf.runtime.prediction_files import check_replaceable, is_prediction_of, video_writer, write_image
 from keras_msf.runtime.segmenter import Result, Segmenter
@@ -104,9 +104,10 @@ def predict(
         storage.remove_staging_folders(folder)
     length = min(filter(None, (stream.length, max_frames)), default=None)
     problems: list[InputError] = []
-    count = 0
+    saved = 0
 
     def save(labelled: tuple[str, Result]) -> None:
+        nonlocal saved
         name, result = labelled
         if confidence and result.confidence is None:
             raise InputError("A server gives no confidence for JPEG or PNG. Leave out send= or `confidence=True`.")
@@ -116,6 +117,7 @@ def predict(
         overlay = _write_result(result, files)
         if writes_video:
             add_to_video(overlay)
+        saved += 1
 
     with ExitStack() as stack:
         if writes_video:
@@ -127,9 +129,7 @@ def predict(
         results = _labelled(
             segmenter, progress.track(stack.enter_context(closing(decoded)), "Predicting", length), problems
         )
-        # Closing it waits for the frame that is being written, before the video ends.
-        for _ in stack.enter_context(closing(map_ahead(save, results, threads=1, ahead=1))):
-            count += 1
-    refuse_all(f"{len(problems)} of {count + len(problems)} frames were not labelled:", problems)
+        run_behind(save, results)
+    refuse_all(f"{len(problems)} of {saved + len(problems)} frames were not labelled:", problems)
     written = [out / folder for folder in folders]
     return [*written, video_file] if writes_video else written

@@ -3,6 +3,7 @@ from unittest import mock
 import pytest
 
 from keras_msf.core import threads
+from keras_msf.core.threads import run_behind
 from keras_msf.export.targets.tflite import backend as litert
 from tests.support import write
 
@@ -35,3 +36,19 @@ def test_litert_keeps_to_the_quota(demo, monkeypatch):
     with mock.patch.object(litert, "Interpreter", wraps=litert.Interpreter) as interpreter:
         litert.LiteRTBackend(demo / "export/model_int8.tflite", None)
     assert interpreter.call_args.kwargs["num_threads"] == 3
+
+
+def test_run_behind_stops_at_a_failure_and_reports_one_that_meets_ctrl_c():
+    done = []
+
+    def work(item):
+        done.append(1 / item)
+
+    def interrupted():
+        yield 0
+        raise KeyboardInterrupt
+
+    for items in ([1, 2, 0, 4], interrupted()):
+        with pytest.raises(ZeroDivisionError):
+            run_behind(work, items)
+    assert done == [1, 0.5]

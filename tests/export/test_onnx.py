@@ -7,9 +7,11 @@ import sys
 from collections import Counter
 from unittest import mock
 
+import keras
 import numpy as np
 import onnx
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 import keras_msf as msf
@@ -85,6 +87,25 @@ def test_every_network_converts(name, tmp_path):
         assert (operators["LayerNormalization"], operators["QuantizeLinear"], operators["Gemm"]) == (8, 16, 0)
         nodes = onnx.load(path).graph.node
         assert {nodes[i - 1].op_type for i, node in enumerate(nodes) if node.op_type == "Erf"} == {"Div"}
+
+
+def test_a_merged_model_of_ones_own_with_gelu_converts_and_an_unknown_operation_is_named(room, tmp_path):
+    def written(activation):
+        rgb = keras.Input((36, 48, 3))
+        x = keras.layers.Conv2D(8, 3, activation=activation)(keras.layers.Rescaling(1 / 64, -2)(rgb))
+        network = msf.wrap(keras.Model(rgb, keras.layers.Conv2D(3, 1)(x)), list("abc"))
+        merged = msf.merge_classes(network, {"ab": ["a", "b"], "c": ["c"]})
+        target.Onnx().write(ExportJob(merged.folded(), Size(160, 120), [], room, tmp_path), tmp_path / FILES[0])
+        return msf.Segmenter(merged)(room.rgb)
+
+    expected = written("gelu")
+    assert_tensorrt_can_parse(tmp_path / FILES[0])
+    np.testing.assert_allclose(msf.Segmenter(tmp_path / FILES[0])(room.rgb).confidence, expected.confidence, atol=1)
+    with (
+        mock.patch.object(keras.ops, "exp", tf.math.lgamma),
+        pytest.raises(msf.InputError, match="ONNX lacks this model's Lgamma"),
+    ):
+        written("relu")
 
 
 def test_it_runs_without_tensorflow_and_sends_no_usage_data(every_format):

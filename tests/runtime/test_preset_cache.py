@@ -1,13 +1,19 @@
+from dataclasses import replace
+from unittest import mock
+
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 import keras_msf as msf
+from keras_msf.core.catalog import NETWORKS
 from keras_msf.core.frame import Size
+from keras_msf.export.targets.tflite import writer
 from keras_msf.runtime import preset_cache
 from tests.cli.test_deployment_refusals import COMMAND
 from tests.support import cli, perturb, python, save
-from tests.tiny import Tiny
+from tests.tiny import Tiny, TinyRGBD
 
 
 @pytest.fixture
@@ -32,20 +38,27 @@ def test_later_uses_need_no_tensorflow_and_follow_the_presets_file(cache, room, 
         assert np.mean(np.equal(Image.open(f"{seed}/labels/photo.png"), expected)) > 0.999
     assert len(list(cache.iterdir())) == 1
     # The command line would not know the test's network, so this one also shows that it is not built.
-    script = f"import keras_msf.core.catalog as c; c.NETWORKS['tiny'] = c.NetworkSpec('tiny', 'none'){COMMAND}"
+    script = (
+        f"import keras_msf.core.catalog as c; c.NETWORKS['tiny'] = c.NetworkSpec('tiny', 'none', 'listed'){COMMAND}"
+    )
     done = python("-c", script, "predict", "mine.safetensors", "photo.png", "--out", "again", cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, "Wrote again/labels and again/overlays\n"), done.stderr
 
 
 def test_a_damaged_file_is_made_again_and_an_unusable_cache_is_done_without(cache, room, tmp_path, monkeypatch):
-    saved_preset(Tiny(5), 0)
+    saved_preset(TinyRGBD(5), 0)
+    monkeypatch.setitem(NETWORKS, "tiny-rgbd", replace(NETWORKS["tiny-rgbd"], summary="for tests"))
     command = ("predict", "mine.safetensors", save(tmp_path / "photo.png", room.rgb), "--out", "out")
     cli(*command)
     (file,) = cache.iterdir()
     file.write_bytes(b"damaged")
     cli(*command)
     assert len(msf.Segmenter(file).classes) == 5
-    monkeypatch.setenv("MSF_CACHE", str(file))
+    file.unlink()
+    with mock.patch.object(writer, "save_signatures", side_effect=tf.errors.OutOfRangeError(None, None, "too large")):
+        assert "cannot be cached" in cli(*command).stderr
+    assert not list(cache.iterdir())
+    monkeypatch.setenv("MSF_CACHE", str(tmp_path / "photo.png"))
     assert "cannot be cached" in cli(*command).stderr
 
 

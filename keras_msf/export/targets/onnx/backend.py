@@ -41,6 +41,8 @@ class OnnxBackend:
         # Given a path, ONNX Runtime would also read any other files that the model names.
         content = path.read_bytes()
         providers = [(PROVIDERS[name], _provider_options(name, content)) for name in _providers(delegate)]
+        if providers[0][0] == PROVIDERS["tensorrt"]:
+            logger.info("Starting TensorRT. The first time, it takes minutes to build an engine.")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads or cores(), _ERRORS_ONLY
         # Between frames, spinning threads would keep the cores from the rest of the robot.
@@ -56,7 +58,7 @@ class OnnxBackend:
         used = self._session.get_providers()[0]
         if delegate is not None and used != PROVIDERS[delegate]:
             raise InputError(f"ONNX Runtime could not start {delegate}.", "Its own messages, above, give the cause.")
-        if used != PROVIDERS["cpu"]:
+        if len(providers) > 1:
             logger.info(f"Running on {used}.")
 
     def trained_on(self) -> Array:

@@ -14,7 +14,7 @@ from onnx import TensorProto, helper
 from onnxscript import rewriter
 from onnxscript.rewriter.pattern import RewriteRule, RewriteRuleSet
 
-from keras_msf.core import Size
+from keras_msf.core import InputError, Size
 from keras_msf.export.graph import single_frame_signature
 from keras_msf.export.targets.onnx import OPSET
 from keras_msf.export.targets.onnx.handlers import HANDLERS
@@ -74,6 +74,8 @@ def convert(network: SegmentationNetwork, frame_size: Size) -> onnx.ModelProto:
     model, _ = tf2onnx.convert.from_function(
         tf.function(label, autograph=False), specs, OPSET, custom_op_handlers=HANDLERS
     )
+    if unknown := sorted({node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}):
+        raise InputError(f"ONNX lacks this model's {', '.join(unknown)}.", "Replace that, or leave out `onnx=True`.")
     _cast_to_bytes_last(model.graph)
     del model.opset_import[1:]
     model = rewriter.rewrite(onnx.shape_inference.infer_shapes(model), _RULES)

@@ -1,4 +1,4 @@
-"""The TensorFlow operations whose results tf2onnx's own translations would change."""
+"""The TensorFlow operations that tf2onnx lacks, or whose results its translations would change."""
 
 from typing import Any
 
@@ -13,6 +13,12 @@ def _replace(graph: Any, node: Any, result: str) -> None:
 def _select(graph: Any, node: Any, *_: Any) -> None:
     """It would multiply by the condition, which lets NaN and infinite depth through."""
     node.type = "Where"
+
+
+def _erfc(graph: Any, node: Any, *_: Any) -> None:
+    """Keras's GELU uses it."""
+    one = graph.make_const(f"{node.name}/one", np.ones((), np.float32)).output[0]
+    _replace(graph, node, graph.make_node("Sub", [one, graph.make_node("Erf", node.input[:1]).output[0]]).output[0])
 
 
 def _resize_nearest(graph: Any, node: Any, *_: Any) -> None:
@@ -39,6 +45,7 @@ def _resize_bilinear(graph: Any, node: Any, *_: Any) -> None:
 
 
 HANDLERS: dict[str, Any] = {
+    "Erfc": (_erfc, []),
     "SelectV2": (_select, []),
     "ResizeNearestNeighbor": (_resize_nearest, []),
     "ResizeBilinear": (_resize_bilinear, []),

@@ -105,7 +105,8 @@ def without_float_ends(content: bytes) -> bytes:
         operator.inputs, operator.outputs = (
             [renamed.get(i, i) for i in ids] for ids in (operator.inputs, operator.outputs)
         )
-        if graph.tensors[operator.outputs[0]].type == schema.TensorType.FLOAT32:
+        is_float = graph.tensors[operator.outputs[0]].type == schema.TensorType.FLOAT32
+        if is_float and model.operatorCodes[operator.opcodeIndex].builtinCode != schema.BuiltinOperator.DEQUANTIZE:
             name = graph.tensors[operator.outputs[0]].name.decode()
             raise InputError(f"The converter cannot make {name} 8-bit.", "Replace that layer, or leave out `npu=True`.")
     graph.operators = operators
