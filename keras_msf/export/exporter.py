@@ -132,6 +132,8 @@ def export_model(
         for name, target in targets.items():
             logger.info(f"Writing {name}.")
             target.write(job, staging / name)
+        # The converters' copies of the weights need not stay beside the open files'.
+        del job
         report = {
             "format_version": FORMAT_VERSION,
             "model": network.info.to_json(),

@@ -5,6 +5,7 @@ import pytest
 from keras_msf.core import threads
 from keras_msf.core.threads import run_behind
 from keras_msf.export.targets.tflite import backend as litert
+from keras_msf.export.targets.tflite import runners
 from tests.support import write
 
 
@@ -33,7 +34,7 @@ def test_litert_keeps_to_the_quota(demo, monkeypatch):
     monkeypatch.setattr(threads, "_visible_cores", lambda: 64)
     monkeypatch.setattr(threads, "cpu_quota", lambda: 3)
     monkeypatch.setattr(threads, "limited_cores", threads.limited_cores.__wrapped__)
-    with mock.patch.object(litert, "Interpreter", wraps=litert.Interpreter) as interpreter:
+    with mock.patch.object(runners, "Interpreter", wraps=runners.Interpreter) as interpreter:
         litert.LiteRTBackend(demo / "export/model_int8.tflite", None)
     assert interpreter.call_args.kwargs["num_threads"] == 3
 

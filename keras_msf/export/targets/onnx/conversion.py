@@ -1,8 +1,8 @@
 """Converting a network to float ONNX, in operators and types that TensorRT's parser takes."""
 
+import gc
 import json
 import math
-import os
 from typing import Any
 
 import numpy as np
@@ -67,13 +67,35 @@ def _cast_to_bytes_last(graph: onnx.GraphProto) -> None:
     del graph.value_info[:]
 
 
-def convert(network: SegmentationNetwork, frame_size: Size) -> onnx.ModelProto:
+def _translated(network: SegmentationNetwork, frame_size: Size) -> onnx.ModelProto:
+    """The steps of tf2onnx's `from_function`, in half its memory and time."""
     label, specs = single_frame_signature(network, frame_size)
-    # Otherwise it copies the whole graph before each of its passes, in case that fails.
-    os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")
-    model, _ = tf2onnx.convert.from_function(
-        tf.function(label, autograph=False), specs, OPSET, custom_op_handlers=HANDLERS
-    )
+    traced = tf.function(label, autograph=False).get_concrete_function(*specs)
+    ends = [tensor.name for tensor in traced.inputs[: len(specs)]], [tensor.name for tensor in traced.outputs]
+    with tf.device("CPU"):
+        frozen = tf2onnx.tf_loader.from_function(traced, *ends)
+    with tf.Graph().as_default() as source:
+        tf.import_graph_def(frozen, name="")
+        graph = tf2onnx.tfonnx.process_tf_graph(
+            source,
+            continue_on_error=True,
+            opset=OPSET,
+            custom_op_handlers=HANDLERS,
+            input_names=ends[0],
+            output_names=ends[1],
+            tensors_to_rename=tf2onnx.convert.tensor_names_from_structed(traced, *ends),
+        )
+    # Each pass would copy the weights into protocol buffers that never shrink. `make_model` does that once more.
+    graph.update_proto = lambda: None
+    tf2onnx.optimizer.optimize_graph(graph, catch_errors=False)
+    del graph.update_proto
+    return graph.make_model("keras_msf")
+
+
+def convert(network: SegmentationNetwork, frame_size: Size) -> onnx.ModelProto:
+    model = _translated(network, frame_size)
+    # tf2onnx's graph is full of cycles, and holds several copies of the weights.
+    gc.collect()
     if unknown := sorted({node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}):
         raise InputError(f"ONNX lacks this model's {', '.join(unknown)}.", "Replace that, or leave out `onnx=True`.")
     _cast_to_bytes_last(model.graph)
