@@ -105,7 +105,7 @@ def test_every_python_example_is_run():
 def run_commands(page, stack):
     """Run the `msf` lines that have no PLACEHOLDER. Return the address of any server among them."""
     address = None
-    for line in "".join(blocks(page, "sh")).splitlines():
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
         program, *arguments = shlex.split(line, comments=True)
         if program != "msf" or re.search("[A-Z]{3}", " ".join(arguments)):
             continue
