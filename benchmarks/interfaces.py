@@ -36,7 +36,7 @@ FILES = {
     "onnx_int8": "model_int8.onnx",
 }
 MSF = (sys.executable, "-m", "keras_msf")
-MIN_CALLS, MIN_FRAMES = 3, 6
+MIN_CALLS, MIN_FRAMES = 3, 7
 
 
 def call_milliseconds(segmenter: Segmenter, frame: Frame, seconds: float) -> float:
@@ -133,7 +133,8 @@ def main() -> None:
         first, int8 = next(arguments.records.frames("test")), export / FILES["tflite_int8"]
         for size in SIZES:
             row = {name: call_milliseconds(one, first.resized(size), seconds) for name, one in segmenters.items()}
-            count = max(MIN_FRAMES, round(2000 * seconds / row["tflite_int8"]))
+            # Frames end in pairs on two cores, so an odd number spans whole pairs.
+            count = max(MIN_FRAMES, round(2000 * seconds / row["tflite_int8"]) | 1)
             row |= predict_milliseconds(
                 int8, [frame.resized(size) for frame in arguments.records.frames("test", count)]
             )

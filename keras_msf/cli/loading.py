@@ -1,15 +1,20 @@
 """Loading a command's MODEL, with TensorFlow only if it needs that. A robot has none."""
 
+from pathlib import Path
 from typing import Any
 
 from keras_msf.cli import allocator, status
 from keras_msf.cli.quiet import start_tensorflow
 from keras_msf.core import InputError, catalog, logger, presets
 from keras_msf.core.presets import Preset
+from keras_msf.core.threads import cores
 from keras_msf.runtime import backends, preset_cache
+from keras_msf.runtime.backends.replicas import Replicas
 from keras_msf.runtime.segmenter import Segmenter, check_options
 
 _MAX_FRAMES_WITHOUT_TENSORFLOW = 200
+# Each holds the weights.
+_MAX_REPLICAS, _MIN_FRAMES_PER_REPLICA = 4, 3
 
 
 def _quick_form(preset: Preset) -> str | None:
@@ -30,14 +35,24 @@ def _quick_form(preset: Preset) -> str | None:
 
 
 def load_for_frames(
-    count: int | None, model: str, threads: int | None, delegate: str | None, **options: Any
+    count: int | None, model: str, threads: int | None, delegate: str | None, at_once: bool, **options: Any
 ) -> Segmenter:
-    """Over many frames, TensorFlow's start matters less, and it may have a GPU."""
+    """Load it in the form that is quickest for `count` frames, which is None for a camera, `at_once` or in turn."""
     check_options(options.get("min_confidence", 0), options.get("rotate", 0))
     backends.check_delegate(model, delegate)
+    # Over many frames, TensorFlow's start matters less, and it may have a GPU.
     if (preset := presets.find(model)) and count and count <= _MAX_FRAMES_WITHOUT_TENSORFLOW:
         model = _quick_form(preset) or model
-    return load_segmenter(model, threads, delegate, **options)
+    threads_in_all = threads or cores()
+    copies = min(threads_in_all, _MAX_REPLICAS, (count or 0) // _MIN_FRAMES_PER_REPLICA)
+    if copies < 2 or not at_once or delegate or Path(model).suffix != ".tflite":
+        return load_segmenter(model, threads, delegate, **options)
+    # So that no core is left over.
+    copies = max(number for number in range(1, copies + 1) if threads_in_all % number == 0)
+    segmenter = load_segmenter(model, threads_in_all // copies, **options)
+    others = (backends.open_backend(model, threads_in_all // copies) for _ in range(copies - 1))
+    segmenter.backend = Replicas([segmenter.backend, *others])
+    return segmenter
 
 
 def load_segmenter(model: str, threads: int | None, delegate: str | None = None, **options: Any) -> Segmenter:

@@ -65,9 +65,9 @@ def predict(
         paired_only=prelabel,
     )
     with inputs.open_stream(source, request, rotate if prelabel else 0) as stream:
-        if presets.find(model):
-            count = min(filter(None, (stream.length, max_frames)), default=None)
-            load = cache(lambda: load_for_frames(count, model, threads, delegate, **options))
+        if presets.find(model) or Path(model).suffix == ".tflite":
+            count = None if live else min(filter(None, (stream.length, max_frames)), default=None)
+            load = cache(lambda: load_for_frames(count, model, threads, delegate, not prelabel, **options))
         if folder:
             prelabeller = prelabelling.prelabeller(load(), tool)
             prelabelling.print_summary(folder, sampling.prelabel_all(stream, folder, prelabeller, max_frames))

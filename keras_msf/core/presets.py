@@ -33,7 +33,7 @@ class Preset:
                 description = json.loads(file.metadata()[DESCRIPTION_KEY])
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.path} is damaged, or was not written by msf.save_preset.") from error
-        # The shipped presets keep their training frames' fingerprints in a file of their own.
+        # msfnet-large.nyuv2 keeps its training frames' fingerprints in a file of its own.
         if "trained_on" not in description["config"]:
             description["config"]["trained_on"] = self.path.with_suffix(".frames").read_text()
             if self.path.stem.endswith(".nyuv2"):

@@ -10,6 +10,7 @@ from keras_msf.core import Array, InputError, progress, refuse_all, storage
 from keras_msf.core.depth import MissingUnitError
 from keras_msf.core.threads import map_ahead, run_behind
 from keras_msf.imaging import drawing
+from keras_msf.runtime.backends.replicas import Replicas
 from keras_msf.runtime.prediction_files import check_replaceable, is_prediction_of, video_writer, write_image
 from keras_msf.runtime.segmenter import Result, Segmenter
 from keras_msf.sources.stream import LazyFrame, Stream
@@ -51,13 +52,20 @@ def _labelled(
     segmenter: Segmenter, frames: Iterable[_Decoded], problems: list[InputError]
 ) -> Iterator[tuple[str, Result]]:
     """Yield each frame's name and result, or add to `problems`."""
-    for name, planes in frames:
+
+    def label(frame: _Decoded) -> tuple[str, Result | InputError]:
+        name, planes = frame
         try:
-            if isinstance(planes, InputError):
-                raise planes
-            yield name, segmenter(*planes)
+            return name, planes if isinstance(planes, InputError) else segmenter(*planes)
         except InputError as error:
-            problems.append(InputError(f"{name}: {error.fault}", error.remedy))
+            return name, error
+
+    copies = segmenter.backend.count if isinstance(segmenter.backend, Replicas) else 1
+    for name, result in map_ahead(label, frames, copies, ahead=copies) if copies > 1 else map(label, frames):
+        if isinstance(result, InputError):
+            problems.append(InputError(f"{name}: {result.fault}", result.remedy))
+        else:
+            yield name, result
 
 
 def _write_result(result: Result, files: dict[Path, str]) -> Array:

@@ -101,7 +101,8 @@ def test_an_export_predicts_without_depth(export, tmp_path):
 @pytest.mark.slow
 def test_offline_the_message_says_where_the_encoder_goes(tmp_path):
     photo = save(tmp_path / "photo.png", np.zeros((8, 8, 3), "uint8"))
-    done = msf("predict", NAMES[1], photo, "--out", tmp_path / "out", HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path))
+    empty = dict.fromkeys(("HF_HUB_CACHE", "MSF_CACHE"), str(tmp_path))
+    done = msf("predict", NAMES[1], photo, "--out", tmp_path / "out", HF_HUB_OFFLINE="1", **empty)
     assert (done.returncode, "MSF_ENCODERS=FOLDER" in done.stderr) == (2, True)
 
 

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from keras_msf import InputError
+from keras_msf.runtime.backends.replicas import Replicas
 from keras_msf.runtime.prediction import predict
 from keras_msf.sources import open_stream
 from keras_msf.sources.stream import Request
@@ -236,3 +237,21 @@ def test_the_command_rotates_for_the_model_and_leaves_doubtful_pixels_void(tmp_p
         cli("predict", "grpc://stand-in:1/model", save(tmp_path / "a.png", rgb), *flags)
     expected = np.where(rgb[..., 1] < 0.4 * 255, 255, np.indices((120, 160))[0] >= 60)
     np.testing.assert_array_equal(Image.open(tmp_path / "out/labels/a.png"), expected)
+
+
+def test_copies_of_a_tflite_file_label_every_frame_as_one_does(tiny, tmp_path):
+    arguments = (
+        tiny / "export/model.tflite",
+        tiny / "rooms/rgb",
+        "--depth",
+        tiny / "rooms/depth",
+        "--depth-unit",
+        "mm",
+    )
+    with mock.patch.object(Replicas, "run", autospec=True, side_effect=Replicas.run) as run:
+        for threads in (1, 3):
+            cli("predict", *arguments, "--threads", threads, "--max-frames", 10, "--out", tmp_path / str(threads))
+    assert (run.call_count, run.call_args.args[0].count) == (10, 3)
+    alone, together = ({p.name: p.read_bytes() for p in (tmp_path / name / "labels").iterdir()} for name in "13")
+    assert alone == together
+    assert len(set(alone.values())) == 10

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from keras_msf.core import InputError, ModelInfo, catalog
 from keras_msf.export.contract import Backend
 from keras_msf.export.targets.base import ExportJob, ExportTarget
+from keras_msf.export.targets.tflite.metadata import read_tflite
 
 if TYPE_CHECKING:
     from keras_msf.export.targets.tflite.writer import TFLiteWriter
@@ -31,6 +32,9 @@ class TFLite(ExportTarget):
         from keras_msf.export.targets.tflite.backend import LiteRTBackend
 
         return LiteRTBackend(path, threads, delegate)
+
+    def describe(self, path: Path) -> ModelInfo:
+        return read_tflite(path)[1]
 
     def min_runtime(self, path: Path) -> str:
         from keras_msf.export.targets.tflite.flatbuffer import min_runtime_version
