@@ -237,5 +237,5 @@ def test_rt_segnet_keeps_plain_skips_and_can_end_at_half_size():
     decoder = model.body.get_layer("decoder")
     # Each convolution after the first also takes a whole map of the encoder.
     assert [block.conv.kernel.shape[2] for block in decoder.blocks] == [512, 16 + 512, 16 + 256, 16 + 128, 16 + 32]
-    assert (len(decoder.reducers), model.body.outputs[0].shape[1:3]) == (0, (21, 28))
-    assert model(random_frames(1, 42, 56)["rgb"]).shape == (1, 42, 56, 3)
+    assert (len(decoder.reducers), model.body.outputs[0].shape[1:3]) == (0, (19, 25))
+    assert model(random_frames(1, 42, 56)["rgb"]).shape == (1, 42, 56, len(NAMES))

@@ -112,7 +112,7 @@ def test_training_on_val_gives_no_val_score_anywhere(small_records, tmp_path):
     assert "val_" not in (tmp_path / "run/history.csv").read_text()
     assert json.loads((tmp_path / "run/run.json").read_text())["best"] == {"steps": 8, "epoch": 4}
     report = msf.export_model(tmp_path / "run", tmp_path / "export")
-    assert [list(check) for check in report["files"].values()] == [["agreement"]] * 3
+    assert [check.keys() - {"min_runtime"} for check in report["files"].values()] == [{"agreement"}] * 3
 
 
 @pytest.mark.slow
