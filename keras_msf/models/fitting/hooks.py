@@ -69,11 +69,8 @@ class FitHooks(keras.callbacks.Callback):
                 self.scored = own.subset(unseen) if unseen else None
                 given = None if self.scored is None else self._feed(self.scored)
         if self.scored is not None and self._loss_frames:
-            return self._feed(
-                self.scored.subset(
-                    self.scored.indices[:: math.ceil(len(self.scored.indices) / self._loss_frames)].tolist()
-                )
-            )
+            step = math.ceil(len(self.scored.indices) / self._loss_frames)
+            return self._feed(self.scored.subset(self.scored.indices[::step].tolist()))
         return given
 
     def _unseen_arrays(self, given: Any) -> Any:

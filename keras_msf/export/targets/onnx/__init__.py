@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 FLOAT_FILE, INT8_FILE = "model.onnx", "model_int8.onnx"
 # The first with LayerNormalization, and the last that TensorRT 8.6, of JetPack 6.0, reads.
 OPSET = 17
+OUTPUTS = ("labels", "confidence")
 
 
 def require(packages: list[str], remedy: str) -> None:

@@ -9,6 +9,7 @@ import onnxruntime
 
 from keras_msf.core import Array, InputError, ModelInfo, Size, as_input_error, check_choice, logger, storage
 from keras_msf.core.threads import cores
+from keras_msf.export.targets.onnx import OUTPUTS
 from keras_msf.imaging import fingerprints
 
 # Fastest first.
@@ -65,5 +66,4 @@ class OnnxBackend:
         return self._trained_on
 
     def run(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        names = ["labels", "confidence"]
-        return dict(zip(names, self._session.run(names, inputs), strict=True))
+        return dict(zip(OUTPUTS, self._session.run(list(OUTPUTS), inputs), strict=True))

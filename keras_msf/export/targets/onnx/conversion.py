@@ -16,13 +16,11 @@ from onnxscript.rewriter.pattern import RewriteRule, RewriteRuleSet
 
 from keras_msf.core import InputError, Size
 from keras_msf.export.graph import single_frame_signature
-from keras_msf.export.targets.onnx import OPSET
+from keras_msf.export.targets.onnx import OPSET, OUTPUTS
 from keras_msf.export.targets.onnx.handlers import HANDLERS
 from keras_msf.imaging import fingerprints
 from keras_msf.layers.transformer import NORM_EPSILON
 from keras_msf.models import SegmentationNetwork
-
-_OUTPUTS = ("labels", "confidence")
 
 
 def _traced_norm(op: Any, x: Any) -> Any:
@@ -61,9 +59,9 @@ def _cast_to_bytes_last(graph: onnx.GraphProto) -> None:
     for node in graph.node:
         if node.op_type == "Cast" and node.attribute[0].i == TensorProto.UINT8:
             node.attribute[0].i = TensorProto.FLOAT
-        node.output[:] = [f"float_{name}" if name in _OUTPUTS else name for name in node.output]
-    graph.node.extend(helper.make_node("Cast", [f"float_{name}"], [name], to=TensorProto.UINT8) for name in _OUTPUTS)
-    graph.output.sort(key=lambda output: _OUTPUTS.index(output.name))
+        node.output[:] = [f"float_{name}" if name in OUTPUTS else name for name in node.output]
+    graph.node.extend(helper.make_node("Cast", [f"float_{name}"], [name], to=TensorProto.UINT8) for name in OUTPUTS)
+    graph.output.sort(key=lambda output: OUTPUTS.index(output.name))
     del graph.value_info[:]
 
 
