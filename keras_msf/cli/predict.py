@@ -1,6 +1,5 @@
 """`msf predict`."""
 
-from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -10,11 +9,12 @@ from keras_msf import sources
 from keras_msf.cli import inputs, prelabelling
 from keras_msf.cli.arguments import AnyModel, Delegate, DepthUnit, MinConfidence, Rotate, Threads
 from keras_msf.cli.loading import load_for_frames, load_segmenter
-from keras_msf.core import InputError, presets
+from keras_msf.core import InputError
 from keras_msf.core.text import printable
 from keras_msf.labelling import sampling
 from keras_msf.labelling.folder import MANIFEST, LabellingFolder
 from keras_msf.runtime import backends, prediction
+from keras_msf.runtime.segmenter import Segmenter
 from keras_msf.sources.stream import Request
 
 
@@ -52,8 +52,10 @@ def predict(
     tool, folder = prelabelling.checked_tool(tool), LabellingFolder(out) if prelabel else None
     # Frames to label are written upright. Other results are turned back, to fit the input.
     options = {"min_confidence": min_confidence, "rotate": 0 if prelabel else rotate, "live": live}
-    load = cache(lambda: load_segmenter(model, threads, delegate, **options))
-    info = backends.describe(model) or load().info
+    loaded = None
+    if (info := backends.describe(model)) is None:
+        loaded = load_segmenter(model, threads, delegate, **options)
+        info = loaded.info
     request = Request(
         info.depth,
         depth=depth,
@@ -65,9 +67,11 @@ def predict(
         paired_only=prelabel,
     )
     with inputs.open_stream(source, request, rotate if prelabel else 0) as stream:
-        if presets.find(model) or Path(model).suffix == ".tflite":
-            count = None if live else min(filter(None, (stream.length, max_frames)), default=None)
-            load = cache(lambda: load_for_frames(count, model, threads, delegate, not prelabel, **options))
+
+        def load() -> Segmenter:
+            count = None if live else stream.length_within(max_frames)
+            return loaded or load_for_frames(count, model, threads, delegate, not prelabel, **options)
+
         if folder:
             prelabeller = prelabelling.prelabeller(load(), tool)
             prelabelling.print_summary(folder, sampling.prelabel_all(stream, folder, prelabeller, max_frames))

@@ -115,7 +115,7 @@ def prelabel_all(stream: Stream, folder: LabellingFolder, prelabeller: Prelabell
             else:
                 yield frame._replace(read=read)
 
-    length = min(filter(None, (stream.length, max_frames)), default=None)
+    length = stream.length_within(max_frames)
     written = folder.write(stream, progress.track(readable(), "Predicting", length), prelabeller)
     refuse_all(f"{len(problems)} of {len(problems) + len(written.names)} frames were not labelled:", problems)
     return written

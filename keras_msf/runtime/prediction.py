@@ -110,7 +110,7 @@ def predict(
     segmenter = load_segmenter().for_metres()
     for folder in (out, *(out / name for name in _FOLDERS)):
         storage.remove_staging_folders(folder)
-    length = min(filter(None, (stream.length, max_frames)), default=None)
+    length = stream.length_within(max_frames)
     problems: list[InputError] = []
     saved = 0
 

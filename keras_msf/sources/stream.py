@@ -39,6 +39,10 @@ class Stream:
     skipping: Callable[[int], Iterable[LazyFrame]] | None = None
     """Does the work of `every`, where the source has a quicker way."""
 
+    def length_within(self, max_frames: int | None) -> int | None:
+        """Return how many frames there are up to that limit, if either is known."""
+        return min(filter(None, (self.length, max_frames)), default=None)
+
     def every(self, step: int) -> Iterable[LazyFrame]:
         """Use this instead of `frames` to get one frame in `step`."""
         return self.skipping(step) if self.skipping else islice(self.frames, 0, None, step)

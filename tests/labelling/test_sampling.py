@@ -63,7 +63,7 @@ def model():
     with (
         mock.patch("keras_msf.runtime.backends.describe", return_value=segmenter.info),
         mock.patch("keras_msf.cli.sample.load_segmenter", return_value=segmenter),
-        mock.patch("keras_msf.cli.predict.load_segmenter", return_value=segmenter),
+        mock.patch("keras_msf.cli.predict.load_for_frames", return_value=segmenter),
     ):
         yield "model.tflite"
 
