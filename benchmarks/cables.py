@@ -1,6 +1,6 @@
 """Fine-tune on a few rooms with cables drawn on their floors, and score the cables in other rooms.
 
-python benchmarks/cables.py NYUV2_RECORDS OUT [--init msfnet-fast.nyuv2] [--frames 20]
+python benchmarks/cables.py NYUV2_RECORDS OUT [--init msfnet-fast.nyuv2] [--frames 20] [--strokes]
 
 The cables are 5 pixels wide, of several colours, and absent from the depth. Training and validation rooms come from
 the train split, and the scored ones from the test split.
@@ -8,6 +8,7 @@ the train split, and the scored ones from the test split.
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import cv2
 import numpy as np
 import results
 from commands import deployed_scores, train, write_frames
+from few_labels import strokes_of
 from scipy.interpolate import CubicSpline
 
 from keras_msf.core import VOID, Array, Frame
@@ -52,9 +54,11 @@ def with_cables(records: Records, split: str, random: np.random.Generator) -> It
         yield Frame(frame.name, rgb.round().astype(np.uint8), frame.depth, labels)
 
 
-def write_dataset(source: Records, folder: Path, train_frames: int) -> None:
+def write_dataset(source: Records, folder: Path, train_frames: int, strokes: bool) -> None:
     random = np.random.default_rng(0)
     seen, unseen = with_cables(source, "train", random), with_cables(source, "test", random)
+    if strokes:
+        seen = (replace(frame, labels=strokes_of(frame.labels, np.random.default_rng(0))) for frame in seen)
     splits = {"train": (seen, train_frames), "val": (seen, VALIDATION_FRAMES), "test": (unseen, TEST_FRAMES)}
     write_frames(folder, CLASSES, {split: islice(*frames) for split, frames in splits.items()})
 
@@ -65,12 +69,14 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("--init", default="msfnet-fast.nyuv2")
     parser.add_argument("--frames", type=int, default=20)
+    parser.add_argument("--strokes", action="store_true", help="label them as few_labels.py does")
     arguments = parser.parse_args()
-    write_dataset(arguments.records, arguments.out / "frames", arguments.frames)
+    write_dataset(arguments.records, arguments.out / "frames", arguments.frames, arguments.strokes)
     records = prepare(arguments.out / "frames", arguments.out / "records", "mm")
     train(records, arguments.out / "run", "--init", arguments.init)
     scores = deployed_scores(arguments.out / "run", records)
-    results.print_row(str(arguments.frames), **{name: round(100 * iou, 1) for name, iou in scores["class_iou"].items()})
+    labels = f"{'strokes' if arguments.strokes else 'masks'} on {arguments.frames} frames"
+    results.print_row(labels, **{name: round(100 * iou, 1) for name, iou in scores["class_iou"].items()})
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """How much to label: fine-tune the indoor preset on a few of CamVid's frames, and score it on all the test frames.
 
-python benchmarks/few_labels.py CAMVID_RECORDS OUT FRAMES... [--init msfnet-fast.nyuv2] [--again 5]
+python benchmarks/few_labels.py CAMVID_RECORDS OUT FRAMES... [--init msfnet-fast.nyuv2] [--kinds strokes] [--again 5]
 
 Each number of frames is trained twice: on whole masks, and on two strokes 3 pixels wide for each class in view. Five
 validation frames are labelled in the same way. `--again N` instead times a second run after N more frames.
@@ -18,6 +18,7 @@ import keras_msf as msf
 from keras_msf.core import VOID, Array, Frame
 from keras_msf.data.records.store import Records
 
+KINDS = ("masks", "strokes")
 STROKES, STROKE_WIDTH, MAX_STROKE_LENGTH = 2, 3, 120
 MIN_PIXELS_IN_VIEW, VALIDATION_FRAMES = 30, 5
 
@@ -60,12 +61,13 @@ def test_miou(run: Path, source: Records) -> float:
     return round(100 * msf.evaluate(run, source, "test")["miou"], 1)
 
 
-def compare_kinds(source: Records, out: Path, count: int, init: str) -> None:
+def compare_kinds(source: Records, out: Path, count: int, init: str, kinds: list[str]) -> None:
     scores, indices = {}, evenly(count, source.splits["train"])
-    for kind in ("masks", "strokes"):
+    for kind in kinds:
         train(few_records(source, out / kind, indices, kind), out / kind / "run", "--init", init)
         scores[kind] = test_miou(out / kind / "run", source)
-    results.print_row(str(count), **scores, ratio=round(100 * scores["strokes"] / scores["masks"]))
+    ratio = {"ratio": round(100 * scores["strokes"] / scores["masks"])} if len(scores) == len(KINDS) else {}
+    results.print_row(str(count), **scores, **ratio)
 
 
 def train_again(source: Records, out: Path, count: int, more: int, init: str) -> None:
@@ -85,13 +87,14 @@ def main() -> None:
     parser.add_argument("out", type=Path)
     parser.add_argument("frames", type=int, nargs="+")
     parser.add_argument("--init", default="msfnet-fast.nyuv2")
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--again", type=int)
     arguments = parser.parse_args()
     for count in arguments.frames:
         if arguments.again:
             train_again(arguments.records, arguments.out / f"again-{count}", count, arguments.again, arguments.init)
         else:
-            compare_kinds(arguments.records, arguments.out / str(count), count, arguments.init)
+            compare_kinds(arguments.records, arguments.out / str(count), count, arguments.init, arguments.kinds)
 
 
 if __name__ == "__main__":

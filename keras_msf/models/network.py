@@ -99,7 +99,6 @@ class SegmentationNetwork(FrameModel):
     """Patterns for the paths of variables that a recipe may give their own learning rate."""
     can_change_classes: ClassVar[bool] = True
     size_multiple = 1
-    temperature = 1.0
     source_temperature = 1.0
     """In a merged network, the temperature at which the old classes' probabilities are summed."""
 

@@ -103,9 +103,12 @@ class FeatureCache:
 
         Returns:
             One epoch of `(inputs, labels)` for `model.fit`, with one label for each cell of the network's logits.
+            If the training labels are strokes, they come as a dict of "labels" and "colours".
         """
         check_choice("split", split, self._rows)
-        views, targets = self._rows[split], Targets(self._grid, self.teacher if split == "train" else None)
+        views, targets = self._rows[split], Targets(self._grid)
+        if split == "train":
+            targets = Targets(self._grid, self.teacher, self._records.is_sparse(split))
 
         def read(seed: int, epoch: int, index: int) -> Pair:
             row = views[(int(np.random.default_rng([seed, index]).integers(len(views))) + epoch) % len(views)][index]

@@ -1,4 +1,4 @@
-"""What the loss gets for a view of a training frame: its labels, sampled for the network, and a teacher's scores."""
+"""What the loss gets for a view of a training frame: sampled labels, a teacher's scores, and colours for strokes."""
 
 from dataclasses import dataclass
 
@@ -28,18 +28,24 @@ def view_size(model: SegmentationNetwork, records: Records) -> Size:
 class Targets:
     grid: PointGrid | None
     teacher: TeacherScores | None = None
+    is_sparse: bool = False
+    """Whether the labels are strokes or clicks. With a grid, the loss then gets each point's colour too."""
 
     def pair(self, inputs: dict[str, Array], labels: Array, window: Window, key: tuple[int, int, int]) -> Pair:
         """`key` is the seed, the epoch and the frame's index."""
-        grid, points = self.grid, None
+        grid, points, targets = self.grid, None, {"labels": labels}
         if grid:
             # A teacher labels the void too, so that must get its turn.
-            points, labels = grid.sample(labels, np.random.default_rng([*key, 2]), 0.5 if self.teacher else 1.0)
+            random, prefer_labelled = np.random.default_rng([*key, 2]), 0.5 if self.teacher else 1.0
+            points, targets["labels"] = grid.sample(labels, random, prefer_labelled)
             if grid.factor > 1:
                 inputs = inputs | {"points": points}
-        if not self.teacher:
-            return inputs, {"labels": labels}
-        grid = grid or PointGrid(Size(*(-(-side // _TEACHER_STRIDE) for side in Size.of(labels))), 1)
-        x, y = grid.positions(0 if points is None else points)
-        scores = self.teacher.at(key[2], window.left + x * window.width, window.top + y * window.height)
-        return inputs, {"labels": labels, "teacher_logits": scores}
+            if self.is_sparse:
+                (x, y), (width, height) = grid.positions(points), Size.of(inputs["rgb"])
+                targets["colours"] = inputs["rgb"][(y * height).astype(int), (x * width).astype(int)]
+        if self.teacher:
+            grid = grid or PointGrid(Size(*(-(-side // _TEACHER_STRIDE) for side in Size.of(labels))), 1)
+            x, y = grid.positions(0 if points is None else points)
+            left, top = window.left + x * window.width, window.top + y * window.height
+            targets["teacher_logits"] = self.teacher.at(key[2], left, top)
+        return inputs, targets

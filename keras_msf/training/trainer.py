@@ -132,7 +132,8 @@ def recipe_batches(
         return Batches(source, split, read, batch_size, recipe.seed, is_train, is_train, {"split": split})
 
     changes = Augmentation(poor_light=recipe.poor_light)
-    train = batches("train", changes, Targets(model.point_grid, teacher), recipe.memory_gigabytes)
+    targets = Targets(model.point_grid, teacher, source.is_sparse("train"))
+    train = batches("train", changes, targets, recipe.memory_gigabytes)
     return train, batches("val", None, Targets(model.point_grid))
 
 

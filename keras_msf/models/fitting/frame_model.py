@@ -19,9 +19,11 @@ from keras_msf.models.fitting.distribution import DistributedModel, synchronise_
 from keras_msf.models.fitting.hooks import FitHooks
 from keras_msf.models.preprocessing import resize_like
 from keras_msf.objectives.losses import SegmentationLoss
+from keras_msf.objectives.smoothness import smoothness_loss
 
 FRAME_LISTS = ("trained_on", "teacher_trained_on")
 _DISTILLATION = keras.distillation.LogitsDistillation(temperature=2.0)
+_SMOOTHNESS_WEIGHT = 15.0
 
 
 def find_layers(parent: object, kind: Any) -> list[Any]:
@@ -47,6 +49,7 @@ def weights_digest(model: keras.Model) -> str:
 class FrameModel(DistributedModel):
     info: ModelInfo
     body: keras.Model
+    temperature = 1.0
     logit_shifts: tuple[float, ...] = ()
     """What the body's logits include for sparse labels, and further training removes. See class_priors.py."""
 
@@ -76,6 +79,11 @@ class FrameModel(DistributedModel):
         super().set_weights(weights)
         self.refresh_constants()
 
+    def copy_state_to(self, other: "FrameModel") -> None:
+        """Give a clone these weights, and what describes them."""
+        other.set_weights(self.get_weights())
+        other.temperature, other.logit_shifts = self.temperature, tuple(self.logit_shifts)
+
     def refresh_constants(self) -> None:
         """Call this after assigning weights: Keras's `Normalization` computes with a copy of its own."""
         for layer in self.find_layers(keras.layers.Normalization):
@@ -94,7 +102,8 @@ class FrameModel(DistributedModel):
     ) -> Tensor:
         """Return the compiled loss on the labels, plus the KL divergence from any teacher's logits.
 
-        Those may have any size. Pixels where they are all 0, such as padding, are left out.
+        Those may have any size. Pixels where they are all 0, such as padding, are left out. Targets that are strokes
+        carry `colours` at the logits' size, and add the smoothness loss.
         """
         targets = inputs.as_targets(y)
         if sample_weight is not None and len(sample_weight.shape) == 1:
@@ -105,6 +114,8 @@ class FrameModel(DistributedModel):
             has_opinion = keras.ops.max(keras.ops.abs(teacher), -1, keepdims=True) > 0
             teacher = keras.ops.where(has_opinion, teacher, keras.ops.stop_gradient(y_pred))
             loss += _DISTILLATION.compute_loss(teacher, y_pred) / self.replicas
+        if "colours" in targets:
+            loss += _SMOOTHNESS_WEIGHT * smoothness_loss(targets["colours"], y_pred) / self.replicas
         return loss
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:

@@ -109,7 +109,7 @@ class FitHooks(keras.callbacks.Callback):
 
     def _copy_weights(self) -> None:
         if self._deployed is not self.model:
-            self._deployed.set_weights(self.model.get_weights())
+            self.model.copy_state_to(self._deployed)
 
     def _refresh_norms(self) -> None:
         if self._norms_are_current:

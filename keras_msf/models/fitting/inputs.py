@@ -99,9 +99,9 @@ def checked_frames(x: Any, info: ModelInfo) -> dict[str, Any]:
 
 
 def as_targets(y: Any) -> Mapping[str, Any]:
-    """Return `labels` and any `teacher_logits`. Anything but a dict is the labels."""
+    """Return `labels`, and any `teacher_logits` and `colours`. Anything but a dict is the labels."""
     targets = y if isinstance(y, Mapping) else {"labels": y}
-    if "labels" not in targets or targets.keys() - {"labels", "teacher_logits"}:
+    if "labels" not in targets or targets.keys() - {"labels", "teacher_logits", "colours"}:
         raise InputError(
             f'Targets are the labels, or {{"labels": ..., "teacher_logits": ...}}; got the keys {list(y)}.'
         )

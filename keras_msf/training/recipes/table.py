@@ -30,6 +30,8 @@ _TUNED_OPTIONS = {"freeze_encoder": False, "lora_rank": 16, "depth_tokens": True
 _TUNED = {"tune_encoder": True, "views": 0, "backbone_rate": 0.2, "options": _TUNED_OPTIONS}
 # A trained decoder with a new classifier has few steps in which to learn it.
 _FINE_TUNING = {"batch_size": 4, "learning_rate": 4e-3}
+# Strokes would make it forget where edges are, so mainly its classifiers and norms learn.
+_FINE_TUNING_ON_STROKES = {"learning_rate": 1.5e-4, "norm_rate": 10.0}
 _TABLE = {
     "quick-cpu": [
         Recipe("msfnet-fast", Size(308, 224), 8, epochs=12, views=4, **_VIT),
@@ -85,7 +87,13 @@ def fit_size(backbone: str | None, budget: Size, frame: Size) -> Size:
 
 
 def choose_recipe(
-    name: str, model: str, frame_size: Size, has_gpu: bool, frames: int | None = None, **overrides: Any
+    name: str,
+    model: str,
+    frame_size: Size,
+    has_gpu: bool,
+    frames: int | None = None,
+    is_sparse: bool = False,
+    **overrides: Any,
 ) -> Recipe:
     """Return the named recipe for a train split of `frames` frames, with each override that is not None applied."""
     recipe, network = _named_recipe(name, model, has_gpu), NETWORKS[model]
@@ -127,6 +135,8 @@ def choose_recipe(
     if given.get("tune_encoder", is_uncached and (frames or 0) >= _MIN_FRAMES_TO_TUNE):
         defaults |= _TUNED
         freezes_encoder = False
+    if is_sparse and freezes_encoder and "init" in given and not given.keys() & {"learning_rate", "optimizer"}:
+        defaults |= _FINE_TUNING_ON_STROKES
     if given.get("views") and not freezes_encoder:
         raise InputError("This run trains its encoder, so it cannot cache features. Leave out `views=`.")
     return replace(recipe, **defaults | given)

@@ -46,8 +46,7 @@ class RunFolder:
         return not best.exists() or best.stat().st_mtime_ns < latest.stat().st_mtime_ns
 
     def save_best(self) -> None:
-        self._clone.set_weights(self._model.get_weights())
-        self._clone.temperature = self._model.temperature
+        self._model.copy_state_to(self._clone)
         with self._writing(), storage.replacing(self._path / runs.MODEL, durable=True) as temporary:
             self._clone.save(temporary)
         if time.monotonic() > self._samples_due:
