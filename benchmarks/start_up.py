@@ -1,8 +1,8 @@
 """Time each command from its start to its end, on the least work that it can be given.
 
-python benchmarks/start_up.py EXPORT PHOTO
+python benchmarks/start_up.py EXPORT NYUV2_RECORDS
 
-EXPORT is from `msf export msfnet-fast.nyuv2 --onnx`.
+EXPORT is from `msf export msfnet-fast.nyuv2 --onnx`. Each split gets one frame. A server is timed until it answers.
 """
 
 import argparse
@@ -14,6 +14,11 @@ import time
 from pathlib import Path
 
 import results
+from commands import write_frames
+from interfaces import served
+from PIL import Image
+
+from keras_msf.data.records.store import Records
 
 PRESET = "msfnet-fast.nyuv2"
 
@@ -26,10 +31,12 @@ def seconds(arguments: list[object], folder: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in ("export", "photo"):
+    for name in ("export", "records"):
         parser.add_argument(name, type=lambda text: Path(text).resolve())
     arguments = parser.parse_args()
-    export, photo = arguments.export, [arguments.photo, "--out", "labels"]
+    export, source = arguments.export, Records(arguments.records)
+    frames = {split: [next(source.frames(split))] for split in ("train", "val", "test")}
+    photo = ["photo.jpg", "--out", "labels"]
     commands: dict[str, list[object]] = {
         "msf --help": ["--help"],
         "msf models": ["models"],
@@ -38,15 +45,24 @@ def main() -> None:
         "msf predict, SavedModel": ["predict", export, *photo],
         "msf predict, a preset's first use": ["predict", PRESET, *photo],
         "msf predict, its later uses": ["predict", PRESET, *photo],
-        "msf sample": ["sample", arguments.photo, "--out", "frames", "--frames", 1],
+        "msf sample": ["sample", "photo.jpg", "--out", "frames", "--frames", 1],
+        "msf prepare": ["prepare", "dataset", "--out", "records", "--depth-unit", "mm"],
+        "msf inspect": ["inspect", "records"],
+        "msf train, one step": ["train", "records", "--out", "run", "--steps", 1, "--views", 1],
+        "msf evaluate, int8 TFLite": ["evaluate", export / "model_int8.tflite", "records"],
         "msf bench": ["bench", export / "model_int8.tflite", "--runs", 1],
         "msf merge": ["merge", PRESET, "groups.yaml", "--out", "merged.keras"],
         "msf export": ["export", PRESET, "--out", "export"],
     }
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "groups.yaml").write_text("floor: [floor]\nother: '*'\n")
+        Image.fromarray(frames["test"][0].rgb).save(Path(folder, "photo.jpg"))
+        write_frames(Path(folder, "dataset"), source.classes, frames)
         for name, command in commands.items():
             results.print_row(name, seconds=seconds(command, folder))
+    started = time.perf_counter()
+    with served(export):
+        results.print_row("msf serve", seconds=round(time.perf_counter() - started, 1))
 
 
 if __name__ == "__main__":

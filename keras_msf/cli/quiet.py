@@ -7,6 +7,9 @@ import cv2
 from keras_msf.cli import status
 from keras_msf.core.threads import limited_cores
 
+# OpenCV's numbers for them, which its Python module does not name.
+_AVX2, _AVX512 = 11, 13
+
 
 def silence_opencv() -> None:
     """Our own messages say when a video or camera fails."""
@@ -20,6 +23,9 @@ def start_tensorflow() -> None:
     """Import TensorFlow silently, unless the user has chosen a log level."""
     # Only training runs on other back ends.
     os.environ["KERAS_BACKEND"] = "tensorflow"
+    if cv2.checkHardwareSupport(_AVX2) and not cv2.checkHardwareSupport(_AVX512):
+        # TensorFlow turns oneDNN on for Intel's newer desktop CPUs, where its convolutions are far slower.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     if quota := limited_cores():
         for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
             os.environ.setdefault(name, str(quota))

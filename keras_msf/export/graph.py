@@ -75,10 +75,9 @@ def single_frame_signature(
     return label, list(specs.values())
 
 
-def save_signatures(network: SegmentationNetwork, signatures: dict[str, tuple[Any, Any]], path: Path) -> None:
-    """Write a SavedModel. Each signature is a function of the network and the specs of its arguments."""
+def save_signatures(signatures: dict[str, tuple[Any, Any]], path: Path) -> None:
+    """Write a SavedModel. Each signature is a function and the specs of its arguments."""
     archive = keras.export.ExportArchive()
-    archive.track(network)
     for name, (function, specs) in signatures.items():
         archive.add_endpoint(name, tf.function(function, list(specs), autograph=False))
     archive.write_out(str(path), verbose=False)

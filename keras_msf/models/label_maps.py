@@ -3,6 +3,7 @@
 TFLite is quick only on whole rows, so these resize the rows, transpose, and resize the rows again.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -40,8 +41,8 @@ def _interpolate_rows(plane: Tensor, length: Any) -> Tensor:
 
 
 def _resize(plane: Tensor, size: tuple[Any, Any], resize_rows: Callable[[Tensor, Any], Tensor]) -> Tensor:
-    if isinstance(size[0], int) and size[0] < (plane.shape[1] or 0):
-        # So that it is the smaller map that is transposed.
+    if isinstance(size[0], int) and size[0] < (plane.shape[1] or math.inf):
+        # So that it is the smaller map that is transposed. One of unknown size is a camera's, and likely larger.
         down = ops.transpose(resize_rows(plane, size[0]), (0, 2, 1))
         return ops.transpose(resize_rows(down, size[1]), (0, 2, 1))
     across = resize_rows(ops.transpose(plane, (0, 2, 1)), size[1])

@@ -4,6 +4,7 @@ import json
 import math
 from pathlib import Path
 
+import keras
 import tensorflow as tf
 
 from keras_msf.core.depth import BACKGROUND_METRES, PLAUSIBLE_METRES
@@ -30,13 +31,18 @@ def _checked_depth(frames: dict[str, tf.Tensor]) -> tf.Tensor:
 def write_saved_model(network: SegmentationNetwork, path: Path) -> None:
     uses_depth = network.uses_depth
     description = {"info": json.dumps(network.info.to_json()), "trained_on": fingerprints.to_text(network.known_frames)}
+    # As constants. Without AVX-512, oneDNN has only its reference code for convolving with a variable.
+    kernels = [(weight, weight.numpy()) for weight in network.weights if weight.ndim == 4]
 
-    # One traced function, so that both signatures share one copy of the network's graph.
-    @tf.function(input_signature=[frame_specs(uses_depth)], autograph=False)
-    def label(frames: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    def check_and_label(frames: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         if uses_depth:
             frames = frames | {"depth": _checked_depth(frames)}
-        return label_frames(network, frames)
+        with keras.StatelessScope(kernels):
+            return label_frames(network, frames)
+
+    # Traced once, so that both signatures share one copy of the network's graph.
+    specs = frame_specs(uses_depth)
+    label = tf.function(check_and_label, autograph=False).get_concrete_function(specs)
 
     def label_files(contents: list[tf.Tensor]) -> tf.Tensor:
         frame = {"rgb": decode_rgb(contents[0])}
@@ -52,7 +58,6 @@ def write_saved_model(network: SegmentationNetwork, path: Path) -> None:
         masks = tf.map_fn(label_files, [first, *contents[1:]], parallel_iterations=1, fn_output_signature=tf.string)
         return {"labels_bytes": masks}
 
-    specs = frame_specs(uses_depth)
     signatures = {
         DEFAULT_SIGNATURE: (lambda *planes: label(dict(zip(specs, planes, strict=True))), specs.values()),
         ENCODED_SIGNATURE: (encoded, [tf.TensorSpec((None,), tf.string, f"{name}_bytes") for name in specs]),
@@ -61,4 +66,4 @@ def write_saved_model(network: SegmentationNetwork, path: Path) -> None:
             [tf.TensorSpec((None,), tf.int32, "index")],
         ),
     }
-    save_signatures(network, signatures, path)
+    save_signatures(signatures, path)
