@@ -1,5 +1,6 @@
 """The default signature as a TensorFlow graph. Exports are made from it, and a Keras model runs through it."""
 
+import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,7 @@ import tensorflow as tf
 from keras import ops
 
 from keras_msf.core import Array, InputError, Size
+from keras_msf.imaging import fingerprints
 from keras_msf.models import SegmentationNetwork, decide, float32_policy, load_model
 from keras_msf.models.decision import Guide
 from keras_msf.models.label_maps import resize_nearest
@@ -27,6 +29,11 @@ def float32_network(model: SegmentationNetwork | str | os.PathLike[str]) -> Segm
         )
     with float32_policy():
         return load_model(model, compile=False)
+
+
+def description_of(network: SegmentationNetwork) -> dict[str, str]:
+    """Return the texts that a SavedModel's `info` signature gives, and an ONNX file's metadata holds."""
+    return {"info": json.dumps(network.info.to_json()), "trained_on": fingerprints.to_text(network.known_frames)}
 
 
 def frame_specs(uses_depth: bool, batch: int | None = None, size: Size | None = None) -> dict[str, tf.TensorSpec]:
@@ -75,9 +82,10 @@ def single_frame_signature(
     return label, list(specs.values())
 
 
-def save_signatures(signatures: dict[str, tuple[Any, Any]], path: Path) -> None:
-    """Write a SavedModel. Each signature is a function and the specs of its arguments."""
+def save_signatures(network: SegmentationNetwork, signatures: dict[str, tuple[Any, Any]], path: Path) -> None:
+    """Write a SavedModel. Each signature is a function of the network and the specs of its arguments."""
     archive = keras.export.ExportArchive()
+    archive.track(network)
     for name, (function, specs) in signatures.items():
         archive.add_endpoint(name, tf.function(function, list(specs), autograph=False))
     archive.write_out(str(path), verbose=False)

@@ -173,15 +173,17 @@ class LightweightDecoder(Layer):
         self.use_drm = use_drm
         self.use_skips = use_drm if use_skips is None else use_skips
 
+    def _doubles_last(self, maps: Sequence[object]) -> bool:
+        return len(self.widths) > len(maps)
+
     def build(self, input_shape: list[Shape]) -> None:
         if len(self.widths) - len(input_shape) not in (0, 1):
             count = len(self.widths)
             raise ValueError(f"LightweightDecoder takes {count - 1} or {count} maps; got {len(input_shape)}.")
-        self._doubles_last = len(self.widths) > len(input_shape)
         dtype = self.dtype_policy
         shape, *skip_shapes = reversed(input_shape)
         # The paper's last two are linear: a ReLU on fewer channels than classes leaves no room for the rare ones.
-        first_linear = len(self.widths) - (2 if self._doubles_last else 0)
+        first_linear = len(self.widths) - (2 if self._doubles_last(input_shape) else 0)
         self.blocks = [
             ConvBlock(width, activation="relu" if index < first_linear else None, dtype=dtype)
             for index, width in enumerate(self.widths)
@@ -206,11 +208,11 @@ class LightweightDecoder(Layer):
             x = crop_like(double(self.blocks[index](x, training=training)), skip)
             if self.use_skips:
                 x = ops.concatenate([x, self.reducers[index](skip, training=training) if self.use_drm else skip], -1)
-        if self._doubles_last:
+        if self._doubles_last(maps):
             x = double(self.blocks[-2](x, training=training))
         return self.classifier(self.blocks[-1](x, training=training))
 
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
-        if len(self.widths) > len(input_shape):
+        if self._doubles_last(input_shape):
             return doubled_shape(input_shape[0], self.classes)
         return (*input_shape[0][:3], self.classes)

@@ -28,11 +28,12 @@ def _floor_divide(dividends: Tensor, divisor: Tensor) -> Tensor:
 def _gather_rows(plane: Tensor, length: Any, between: int = 0) -> Tensor:
     """Take the row under each new row's centre. With `between=1`, the rows stand for the gaps of a map one shorter."""
     present = ops.shape(plane)[1] - between
-    if isinstance(present, int) and isinstance(length, int):
-        sources = ((2 * np.arange(length) + 1) * present + between * length) // (2 * length)
-    else:
+    is_static = isinstance(present, int) and isinstance(length, int)
+    if not is_static:
         present, length = ops.cast(present, "int64"), ops.cast(length, "int64")
-        sources = _floor_divide((2 * ops.arange(length, dtype="int64") + 1) * present + between * length, 2 * length)
+    arange: Callable[..., Any] = np.arange if is_static else ops.arange
+    divide: Callable[..., Any] = np.floor_divide if is_static else _floor_divide
+    sources = divide((2 * arange(length, dtype="int64") + 1) * present + between * length, 2 * length)
     return ops.take(plane, ops.cast(sources, "int32"), axis=1)
 
 

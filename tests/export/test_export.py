@@ -21,7 +21,7 @@ from keras_msf.export.frames import records_of_run
 from keras_msf.export.graph import NetworkBackend
 from keras_msf.export.targets.saved_model import warm_up
 from keras_msf.export.targets.saved_model.backend import SavedModelBackend
-from keras_msf.export.targets.saved_model.graph_check import check_operations
+from keras_msf.export.targets.saved_model.graph_check import check_graph
 from keras_msf.export.targets.tflite.writer import TFLiteWriter
 from keras_msf.imaging.encoding import encode_png
 from keras_msf.layers import ConvBlock
@@ -248,7 +248,7 @@ def test_a_saved_model_that_does_more_than_compute_is_refused(operation, name, t
 
     tf.saved_model.save(tf.Module(), str(tmp_path), signatures={"info": info})
     with pytest.raises(msf.InputError, match=name):
-        check_operations(tmp_path)
+        check_graph(tmp_path)
 
 
 def test_warm_up_covers_every_signature_and_default_attributes_are_stripped(trained, saved_model):

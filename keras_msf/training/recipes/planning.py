@@ -100,8 +100,8 @@ def plan_run(records: Records, folder: Path, has_gpu: bool, **arguments: Any) ->
     check_choice("model", model, catalog.NETWORKS)
     if catalog.NETWORKS[model].depth == "required" and not records.has_depth:
         raise InputError(f"{model} needs depth, and {records.folder} has none.")
-    frames, is_sparse = records.splits["train"], records.is_sparse("train")
-    recipe = choose_recipe(name, model, records.frame_size, has_gpu, frames, is_sparse, **given)
+    is_sparse = (records.with_val_in_train() if given.get("train_on_val") else records).is_sparse("train")
+    recipe = choose_recipe(name, model, records.frame_size, has_gpu, records.splits["train"], is_sparse, **given)
     if only_grows and recipe.epochs:
         return replace(recipe, epochs=math.ceil(recipe.epochs * _fraction_to_learn(records, given["init"])))
     return recipe

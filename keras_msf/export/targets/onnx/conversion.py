@@ -1,7 +1,6 @@
 """Converting a network to float ONNX, in operators and types that TensorRT's parser takes."""
 
 import gc
-import json
 import math
 from typing import Any
 
@@ -15,10 +14,9 @@ from onnxscript import rewriter
 from onnxscript.rewriter.pattern import RewriteRule, RewriteRuleSet
 
 from keras_msf.core import InputError, Size
-from keras_msf.export.graph import single_frame_signature
+from keras_msf.export.graph import description_of, single_frame_signature
 from keras_msf.export.targets.onnx import OPSET, OUTPUTS
 from keras_msf.export.targets.onnx.handlers import HANDLERS
-from keras_msf.imaging import fingerprints
 from keras_msf.layers.transformer import NORM_EPSILON
 from keras_msf.models import SegmentationNetwork
 
@@ -99,6 +97,5 @@ def convert(network: SegmentationNetwork, frame_size: Size) -> onnx.ModelProto:
     _cast_to_bytes_last(model.graph)
     del model.opset_import[1:]
     model = rewriter.rewrite(onnx.shape_inference.infer_shapes(model), _RULES)
-    description = {"info": json.dumps(network.info.to_json()), "trained_on": fingerprints.to_text(network.known_frames)}
-    helper.set_model_props(model, description)
+    helper.set_model_props(model, description_of(network))
     return model

@@ -11,7 +11,7 @@ from google.protobuf.message import DecodeError
 from keras_msf.core import Array, ModelInfo, Size, as_input_error
 from keras_msf.core.threads import limited_cores
 from keras_msf.export.contract import DEFAULT_SIGNATURE, INFO_SIGNATURE
-from keras_msf.export.targets.saved_model.graph_check import check_operations
+from keras_msf.export.targets.saved_model.graph_check import check_graph
 from keras_msf.export.targets.saved_model.versions import check_saved_model_path
 from keras_msf.imaging import fingerprints
 
@@ -26,7 +26,7 @@ class SavedModelBackend:
         self._session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
         failures = (DecodeError, KeyError, RuntimeError, TypeError, ValueError, tf.errors.OpError)
         with as_input_error(failures, f"{path} is damaged, or was not written by msf export"):
-            check_operations(path)
+            check_graph(path)
             with self._session.graph.as_default():
                 meta_graph = tf.compat.v1.saved_model.load(self._session, ["serve"], str(path))
             self.signatures = {name: s for name, s in meta_graph.signature_def.items() if not name.startswith("__")}

@@ -1,12 +1,15 @@
-"""Refusing a SavedModel that would do more than compute: run Python, need XLA, or access files."""
+"""Refusing a SavedModel whose graph is damaged, or would run Python, need XLA or access files."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
 from tensorflow.core.protobuf import saved_model_pb2
 
 from keras_msf.core import InputError
+from keras_msf.export.targets.saved_model.versions import GRAPH_FILE
 
+_CHECKSUM_FILE = "assets.extra/saved_model.crc32"
 _FORBIDDEN_IN_NAMES = ("PyFunc", "Xla", "File", "Reader", "Writer", "Dataset", "Print", "Debug", "Save", "Checkpoints")
 
 
@@ -38,8 +41,18 @@ def _operations_that_run(meta_graph: Any) -> set[str]:
     return operations
 
 
-def check_operations(path: Path) -> None:
-    saved = saved_model_pb2.SavedModel.FromString((path / "saved_model.pb").read_bytes())
+def write_checksum(path: Path) -> None:
+    """TensorFlow checks its variables, but not the graph, which holds weights too."""
+    (path / _CHECKSUM_FILE).parent.mkdir(exist_ok=True)
+    (path / _CHECKSUM_FILE).write_text(f"{zlib.crc32((path / GRAPH_FILE).read_bytes()):08x}")
+
+
+def check_graph(path: Path) -> None:
+    content = (path / GRAPH_FILE).read_bytes()
+    # Exports of 0.4.0 have no checksum.
+    if (path / _CHECKSUM_FILE).exists() and int((path / _CHECKSUM_FILE).read_text(), 16) != zlib.crc32(content):
+        raise InputError(f"{path} is damaged: its checksum differs.", "Copy or export it again.")
+    saved = saved_model_pb2.SavedModel.FromString(content)
     operations = {op for meta_graph in saved.meta_graphs for op in _operations_that_run(meta_graph)}
     if forbidden := sorted(op for op in operations if any(part in op for part in _FORBIDDEN_IN_NAMES)):
         raise InputError(f"{path} holds operations that keras_msf does not run: {', '.join(forbidden)}.")

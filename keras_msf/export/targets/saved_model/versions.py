@@ -5,7 +5,7 @@ from pathlib import Path
 from keras_msf.core import InputError
 
 SAVED_MODEL_FOLDER = "saved_model"
-_GRAPH = "saved_model.pb"
+GRAPH_FILE = "saved_model.pb"
 
 
 def versions_in(base: Path) -> dict[int, Path]:
@@ -20,7 +20,7 @@ def check_saved_model_path(path: Path) -> None:
 
 def find_versions(path: Path) -> dict[int, Path]:
     """Return the SavedModel that `path` is, or the versions of an export directory or a base path."""
-    if (path / _GRAPH).is_file():
+    if (path / GRAPH_FILE).is_file():
         return {int(path.name) if path.name.isdecimal() else 1: path}
     return versions_in(path / SAVED_MODEL_FOLDER) or versions_in(path)
 
@@ -28,4 +28,4 @@ def find_versions(path: Path) -> dict[int, Path]:
 def find_saved_model(path: Path) -> Path | None:
     """Return the newest version, if it is a SavedModel."""
     versions = find_versions(path)
-    return newest if versions and ((newest := versions[max(versions)]) / _GRAPH).is_file() else None
+    return newest if versions and ((newest := versions[max(versions)]) / GRAPH_FILE).is_file() else None

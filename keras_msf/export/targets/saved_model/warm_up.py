@@ -50,7 +50,7 @@ def write_warm_up(saved_model: Path, backend: SavedModelBackend, size: Size) -> 
     """Write a request for each signature and batch size. Each signature is run, since a failure blocks the version."""
     # Rendered, so that the model does not contain any of the user's frames.
     room = render_room(0, Size(160, 120)).resized(size)
-    (saved_model / WARM_UP_FILE).parent.mkdir()
+    (saved_model / WARM_UP_FILE).parent.mkdir(exist_ok=True)
     requests = _requests(backend, room)
     tensors = []
     for name, inputs in sorted(requests.items()):

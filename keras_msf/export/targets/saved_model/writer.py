@@ -1,18 +1,27 @@
 """The SavedModel and its three signatures."""
 
-import json
 import math
 from pathlib import Path
 
 import keras
 import tensorflow as tf
 
+from keras_msf.core import Array
 from keras_msf.core.depth import BACKGROUND_METRES, PLAUSIBLE_METRES
 from keras_msf.export.contract import DEFAULT_SIGNATURE, ENCODED_SIGNATURE, INFO_SIGNATURE
-from keras_msf.export.graph import frame_specs, label_frames, save_signatures
+from keras_msf.export.graph import description_of, frame_specs, label_frames, save_signatures
 from keras_msf.export.targets.saved_model.decoding_ops import decode_depth, decode_rgb, require
-from keras_msf.imaging import fingerprints
+from keras_msf.export.targets.saved_model.graph_check import write_checksum
 from keras_msf.models import SegmentationNetwork
+
+# TensorFlow keeps several copies of a graph's constants.
+_MAX_CONSTANT_BYTES = 20e6
+
+
+def _constant_kernels(network: SegmentationNetwork) -> list[tuple[keras.Variable, Array]]:
+    """Without AVX-512, oneDNN has only its reference code for convolving with a variable."""
+    kernels = [(weight, weight.numpy()) for weight in network.weights if weight.ndim == 4]
+    return kernels if sum(values.nbytes for _, values in kernels) <= _MAX_CONSTANT_BYTES else []
 
 
 def _checked_depth(frames: dict[str, tf.Tensor]) -> tf.Tensor:
@@ -29,10 +38,9 @@ def _checked_depth(frames: dict[str, tf.Tensor]) -> tf.Tensor:
 
 
 def write_saved_model(network: SegmentationNetwork, path: Path) -> None:
-    uses_depth = network.uses_depth
-    description = {"info": json.dumps(network.info.to_json()), "trained_on": fingerprints.to_text(network.known_frames)}
-    # As constants. Without AVX-512, oneDNN has only its reference code for convolving with a variable.
-    kernels = [(weight, weight.numpy()) for weight in network.weights if weight.ndim == 4]
+    uses_depth, description = network.uses_depth, description_of(network)
+
+    kernels = _constant_kernels(network)
 
     def check_and_label(frames: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         if uses_depth:
@@ -66,4 +74,5 @@ def write_saved_model(network: SegmentationNetwork, path: Path) -> None:
             [tf.TensorSpec((None,), tf.int32, "index")],
         ),
     }
-    save_signatures(signatures, path)
+    save_signatures(network, signatures, path)
+    write_checksum(path)

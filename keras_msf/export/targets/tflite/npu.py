@@ -33,7 +33,7 @@ def write_npu(job: ExportJob, path: Path) -> None:
         confidence = tf.reduce_max(tf.nn.softmax(logits * (1 / network.temperature)), -1)
         return {"labels": tf.argmax(logits, -1, tf.int32), "confidence": confidence}
 
-    save_signatures({DEFAULT_SIGNATURE: (label, specs)}, scratch)
+    save_signatures(network, {DEFAULT_SIGNATURE: (label, specs)}, scratch)
     converter = converter_for(scratch)
     converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS_INT8]
     content = without_float_ends(calibrated(converter, samples, fully_quantize=True))

@@ -65,7 +65,7 @@ class TFLiteWriter:
 
     def __init__(self, network: SegmentationNetwork, frame_size: Size | None, scratch: Path) -> None:
         self._network, self._frame_size, self._scratch = network, frame_size, scratch
-        save_signatures({DEFAULT_SIGNATURE: single_frame_signature(network, frame_size)}, scratch)
+        save_signatures(network, {DEFAULT_SIGNATURE: single_frame_signature(network, frame_size)}, scratch)
         self._float_model: bytes = converter_for(scratch).convert()
         self._int8_model: bytes | None = None
 
