@@ -10,15 +10,23 @@ import numpy as np
 from keras import ops
 
 from keras_msf.layers.base import Tensor
+from keras_msf.objectives.pixels import label_ids
 
 _DISTANCES, _AXES = (1, 2), (1, 2)
-_COLOUR_SIGMA = 10.0
+_COLOUR_SIGMA = 20.0
 
 
-def smoothness_loss(colours: Tensor, logits: Tensor) -> Tensor:
+def _fit_to_labels(labels: Tensor, probabilities: Tensor) -> Tensor:
+    """Return the mean probability of the labelled pixels' classes."""
+    truth = ops.one_hot(label_ids(labels, probabilities), probabilities.shape[-1], dtype="float32")
+    return ops.divide_no_nan(ops.sum(truth * probabilities), ops.sum(truth))
+
+
+def smoothness_loss(colours: Tensor, labels: Tensor, logits: Tensor) -> Tensor:
     """Return the mean probability that neighbours differ in class, weighted by how alike their colours are.
 
-    `colours` are [B, h, w, 3] from 0 to 255, and `logits` [B, h, w, classes].
+    One class everywhere would minimise that, so it is scaled by how well the labels are fitted. `colours` are
+    [B, h, w, 3] from 0 to 255, `labels` [B, h, w], and `logits` [B, h, w, classes].
     """
     colours, probabilities = ops.cast(colours, "float32") / _COLOUR_SIGMA, ops.softmax(logits)
     terms = []
@@ -28,4 +36,4 @@ def smoothness_loss(colours: Tensor, logits: Tensor) -> Tensor:
         likeness = ops.exp(-0.5 * ops.sum(ops.square(colours - ops.roll(colours, distance, axis)), -1))
         agreement = ops.sum(probabilities * ops.roll(probabilities, distance, axis), -1)
         terms.append(ops.mean(ops.where(is_inside, likeness, 0.0) * (1 - agreement)))
-    return sum(terms) / len(terms)
+    return ops.stop_gradient(_fit_to_labels(labels, probabilities)) ** 2 * sum(terms) / len(terms)

@@ -42,7 +42,7 @@ def test_only_strokes_are_trained_to_be_smooth(model, small_records, tmp_path, m
     added = [
         float(model.compute_loss(None, train[0][1], z) - model.compute_loss(None, masks, z)) for z in (rough, flat)
     ]
-    assert added[0] > 1
+    assert added[0] > 0.1
     assert added[1] == pytest.approx(0, abs=1e-4)
 
 

@@ -23,7 +23,7 @@ from keras_msf.objectives.smoothness import smoothness_loss
 
 FRAME_LISTS = ("trained_on", "teacher_trained_on")
 _DISTILLATION = keras.distillation.LogitsDistillation(temperature=2.0)
-_SMOOTHNESS_WEIGHT = 15.0
+_SMOOTHNESS_WEIGHT = 25.0
 
 
 def find_layers(parent: object, kind: Any) -> list[Any]:
@@ -115,7 +115,7 @@ class FrameModel(DistributedModel):
             teacher = keras.ops.where(has_opinion, teacher, keras.ops.stop_gradient(y_pred))
             loss += _DISTILLATION.compute_loss(teacher, y_pred) / self.replicas
         if "colours" in targets:
-            loss += _SMOOTHNESS_WEIGHT * smoothness_loss(targets["colours"], y_pred) / self.replicas
+            loss += _SMOOTHNESS_WEIGHT * smoothness_loss(targets["colours"], targets["labels"], y_pred) / self.replicas
         return loss
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
