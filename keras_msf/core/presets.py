@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from keras_msf.core.classes import Classes
 from keras_msf.core.errors import InputError
 
 FOLDER = Path(__file__).parents[1] / "models/presets"
@@ -30,16 +29,9 @@ class Preset:
 
         try:
             with safetensors.safe_open(self.path, "np") as file:
-                description = json.loads(file.metadata()[DESCRIPTION_KEY])
+                return json.loads(file.metadata()[DESCRIPTION_KEY])
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.path} is damaged, or was not written by msf.save_preset.") from error
-        # msfnet-large.nyuv2 keeps its training frames' fingerprints in a file of its own.
-        if "trained_on" not in description["config"]:
-            description["config"]["trained_on"] = self.path.with_suffix(".frames").read_text()
-            if self.path.stem.endswith(".nyuv2"):
-                # NYUv2 defines no colours, so its presets follow the default palette.
-                description["config"] |= Classes.of(description["config"]["classes"]).to_json()
-        return description
 
 
 def available() -> dict[str, Preset]:
