@@ -1,4 +1,4 @@
-"""Time a model through every interface, in milliseconds a frame, on frames of four sizes.
+"""Time a model through every interface, in milliseconds a frame, on frames of three sizes.
 
 python benchmarks/interfaces.py RECORDS MODEL EXPORT [--seconds 1] [--ros-python PYTHON]
 
@@ -28,7 +28,7 @@ from keras_msf.core.depth import to_millimetres
 from keras_msf.data.records.store import Records
 from keras_msf.runtime.segmenter import Segmenter
 
-SIZES = (Size(320, 240), Size(640, 480), Size(848, 480), Size(1920, 1080))
+SIZES = (Size(320, 240), Size(848, 480), Size(1920, 1080))
 FILES = {
     "tflite": "model.tflite",
     "tflite_int8": "model_int8.tflite",
